@@ -1,0 +1,128 @@
+import type { Labels, Manifest } from "../kube/object.ts";
+import type { Awaitable, Cluster, IamStatement } from "./cluster.ts";
+import type { Filter } from "./match.ts";
+
+export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
+export type FailurePolicy = "Fail" | "Ignore";
+
+export interface GroupVersionKind {
+  readonly group: string;
+  readonly version: string;
+  readonly kind: string;
+}
+
+export interface GroupVersionResource {
+  readonly group: string;
+  readonly version: string;
+  readonly resource: string;
+}
+
+export interface UserInfo {
+  readonly username: string;
+  readonly groups: readonly string[];
+  readonly uid?: string;
+  readonly extra?: Readonly<Record<string, unknown>>;
+}
+
+/** The API server's AdmissionRequest. Strings that it leaves out are empty here. */
+export interface AdmissionRequest {
+  readonly uid: string;
+  readonly kind: GroupVersionKind;
+  readonly resource: GroupVersionResource;
+  readonly subResource: string;
+  /** What the caller sent, before any conversion. */
+  readonly requestKind?: GroupVersionKind;
+  readonly requestResource?: GroupVersionResource;
+  readonly requestSubResource?: string;
+  /** Taken from the object where the request has none, as in a collection delete. */
+  readonly name: string;
+  /** For a Namespace, its own name. */
+  readonly namespace: string;
+  readonly operation: Operation;
+  readonly userInfo: UserInfo;
+  /** Null on DELETE. */
+  readonly object: Manifest | null;
+  /** Null on CREATE and CONNECT. */
+  readonly oldObject: Manifest | null;
+  readonly dryRun: boolean;
+  readonly options?: unknown;
+}
+
+interface Remarks {
+  /** Shown to the caller. */
+  readonly warnings?: readonly string[];
+  /** Added to the API server's audit log. */
+  readonly auditAnnotations?: Labels;
+}
+
+export type Verdict =
+  | (Remarks & { readonly allowed: true; readonly why?: string })
+  | (Remarks & { readonly allowed: false; readonly why: string; readonly code: number; readonly reason: string });
+
+export interface GuardedResource {
+  readonly resource: string;
+  /** Default: the match's. */
+  readonly operations?: readonly Operation[];
+  readonly scope?: "Cluster" | "Namespaced";
+}
+
+/** Labels and annotations match where either the old or the new object has them. */
+export interface GuardMatch extends Filter {
+  /** Each is `group/version/plural[/subresource]`, or `v1/plural[/subresource]`. Any part may be `*`. */
+  readonly resources: readonly (string | GuardedResource)[];
+  /** Default: CREATE, UPDATE and DELETE. */
+  readonly operations?: readonly Operation[];
+}
+
+export interface Callers {
+  readonly users?: readonly string[];
+  readonly groups?: readonly string[];
+}
+
+export interface GuardSpec {
+  readonly name: string;
+  readonly match: GuardMatch;
+  /** Always allowed. Their requests never leave the cluster. */
+  readonly skipCallers?: Callers;
+  /** CEL for the API server alone, to save calls. It must be true wherever `decide` would not plainly allow. */
+  readonly prefilter?: string;
+  /** Resources that `decide` looks up. */
+  readonly reads?: readonly string[];
+  /** What happens when no verdict can be had. Default `Fail`; the config entry's setting wins. */
+  readonly failurePolicy?: FailurePolicy;
+  readonly iam?: readonly IamStatement[];
+  decide(request: AdmissionRequest, cluster: Cluster): Awaitable<Verdict>;
+}
+
+export interface Guard extends GuardSpec {
+  readonly kind: "guard";
+}
+
+/** Who may change this. */
+export function guard(spec: GuardSpec): Guard {
+  return { ...spec, kind: "guard" };
+}
+
+/** `why` goes to the debug log only. */
+export function allow(why?: string): Verdict {
+  return { allowed: true, why };
+}
+
+export function deny(why: string, status: { readonly code?: number; readonly reason?: string } = {}): Verdict {
+  return { allowed: false, why, code: status.code ?? 403, reason: status.reason ?? "Forbidden" };
+}
+
+/** Allows, and shows each line to the caller. */
+export function warn(...warnings: readonly string[]): Verdict {
+  return { allowed: true, warnings };
+}
+
+export function isCaller(callers: Callers | undefined, { username, groups }: UserInfo): boolean {
+  return Boolean(callers?.users?.includes(username) || callers?.groups?.some((group) => groups.includes(group)));
+}
+
+/** Belay's own writer, as an IAM identity or as a ServiceAccount. A guard that refuses it can strand a finalizer. */
+export const BELAY: Required<Callers> = {
+  users: ["system:serviceaccount:belay-system:belay-reconcile"],
+  groups: ["belay:reconcile"],
+};

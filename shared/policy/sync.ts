@@ -1,0 +1,102 @@
+import type { KubeObject, NamedManifest } from "../kube/object.ts";
+import type { Awaitable, Cluster, IamStatement, Wake } from "./cluster.ts";
+import type { Filter } from "./match.ts";
+
+/** A Kubernetes Event on the source. */
+export interface Notice {
+  readonly type: "Normal" | "Warning";
+  readonly reason: string;
+  readonly note: string;
+  /** Default: the reason. */
+  readonly action?: string;
+  /** Default `belay.dev/belay`. */
+  readonly controller?: string;
+}
+
+/** Labels to set, or with null to clear, on an object that the sync does not own. */
+export interface LabelChange {
+  readonly resource: string;
+  /** As it was read: the write is refused if it has changed since. */
+  readonly object: KubeObject;
+  readonly set: Readonly<Record<string, string | null>>;
+}
+
+export interface Desired {
+  /** What must exist. Only the fields given are corrected; null means that a field must be absent. */
+  readonly objects?: readonly NamedManifest[];
+  /** Owned objects to leave as they are. Every other owned object that is not in `objects` is deleted. */
+  readonly keep?: readonly KubeObject[];
+  readonly labels?: readonly LabelChange[];
+  /** Fields of the source's status. Needs `writesStatus`. */
+  readonly status?: Readonly<Record<string, unknown>>;
+  /** Each is recorded once, however many passes return it. */
+  readonly events?: readonly Notice[];
+  /** Why this answer is partial. It is applied, and the pass is then tried again. */
+  readonly retry?: string;
+}
+
+export interface RoleRef {
+  readonly kind: "Role" | "ClusterRole";
+  readonly name: string;
+}
+
+interface SyncBase<Source> {
+  readonly name: string;
+  /** The resources of the objects that it creates. */
+  readonly owns: readonly string[];
+  desired(source: Source, owned: readonly KubeObject[], cluster: Cluster): Awaitable<Desired>;
+  /** Whether to take over an unmarked object that has a desired name. Default: never. */
+  adopts?(existing: KubeObject, source: Source): boolean;
+  /**
+   * What it wants in a namespace depends on no other namespace, and it finds namespaces with `cluster.namespaces()`.
+   * A change in one namespace then costs a pass over that one alone.
+   */
+  readonly perNamespace?: boolean;
+  readonly wakeOn?: readonly Wake[];
+  /** Resources that it looks up, besides those it owns, labels or wakes on. */
+  readonly reads?: readonly string[];
+  /** Resources that `labels` may change. */
+  readonly labels?: readonly string[];
+  /** The roles that its bindings refer to. `any` also lets it write any Role, which equals cluster-admin. */
+  readonly binds?: readonly RoleRef[] | "any";
+  /** Dotted paths of fields that are changed by deleting the object and creating it anew. */
+  readonly immutable?: readonly string[];
+  /** What becomes of its objects when it leaves the config. Default `keep`: they stay, unmarked. */
+  readonly whenDropped?: "keep" | "delete";
+  /** An RFC 3339 time from which it wants nothing. */
+  readonly expires?: string;
+  readonly iam?: readonly IamStatement[];
+}
+
+/** One desired state per cluster. */
+export interface FixedSyncSpec extends SyncBase<undefined> {
+  readonly source?: undefined;
+}
+
+/** One desired state per source object. */
+export interface SourcedSyncSpec extends SyncBase<KubeObject> {
+  readonly source: string | (Filter & { readonly resource: string });
+  /** Narrows `source`. What a source owned is deleted when it stops matching. */
+  when?(source: KubeObject): boolean;
+  /** Keeps a deleted source until what it owns is gone. `true` means `belay.dev/<name>`. */
+  readonly finalizer?: string | true;
+  /**
+   * Its objects live in the source's namespace, with a controller ownerReference to it. Whatever has that reference
+   * is owned, marked or not, and `--cascade=orphan` is honoured.
+   */
+  readonly dependents?: boolean;
+  readonly writesStatus?: boolean;
+  /** Takes the place of `desired` once the source is terminating or stops matching. */
+  leaving?(source: KubeObject, cluster: Cluster): Awaitable<Pick<Desired, "labels">>;
+  /** The Event for an object that a pass over a live source has just created or deleted. */
+  announce?(change: "created" | "deleted", object: KubeObject): Notice;
+}
+
+export type Sync = (FixedSyncSpec | SourcedSyncSpec) & { readonly kind: "sync" };
+
+/** What must exist because of this. */
+export function sync(spec: SourcedSyncSpec): Sync;
+export function sync(spec: FixedSyncSpec): Sync;
+export function sync(spec: FixedSyncSpec | SourcedSyncSpec): Sync {
+  return { ...spec, kind: "sync" };
+}
