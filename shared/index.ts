@@ -1,5 +1,6 @@
 // The public API. Every name here is kept working in later releases.
 export { hasFinalizer, isTerminating, type KubeObject, type Manifest, type NamedManifest } from "./kube/object.ts";
+export { canonicalQuantity } from "./kube/quantity.ts";
 export { type LabelSelector, labelSelectorSchema, selects } from "./kube/selector.ts";
 export { type Subject, subjectKey, subjectSchema } from "./kube/subjects.ts";
 export type { Cluster } from "./policy/cluster.ts";
