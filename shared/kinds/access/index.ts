@@ -1,0 +1,76 @@
+import { isTerminating, type KubeObject, type Manifest, type NamedManifest } from "../../kube/object.ts";
+import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from "../../kube/resource.ts";
+import { selects } from "../../kube/selector.ts";
+import { normaliseSubjects, RBAC_GROUP } from "../../kube/subjects.ts";
+import { Mistake, parsed } from "../../mistake.ts";
+import { type Sync, sync } from "../../policy/sync.ts";
+import type { Kind } from "../kind.ts";
+import { type Access, accessSchema } from "./schema.ts";
+
+function read(document: Manifest): Access {
+  const access = parsed(accessSchema, document);
+  const { namespaces, namespaceSelector, clusterWide, roleRef, subjects } = access.spec;
+  if ([namespaces, namespaceSelector, clusterWide].filter(Boolean).length !== 1) {
+    throw new Mistake("needs exactly one of namespaces, namespaceSelector and clusterWide: true", ["spec"], document);
+  }
+  if (!clusterWide) return access;
+  if (roleRef.kind === "Role") {
+    throw new Mistake(
+      "must be ClusterRole: a Role cannot be bound cluster-wide",
+      ["spec", "roleRef", "kind"],
+      document,
+    );
+  }
+  const homeless = subjects.findIndex(({ kind, namespace }) => kind === "ServiceAccount" && !namespace);
+  if (homeless >= 0) {
+    throw new Mistake(
+      "a ServiceAccount needs a namespace when clusterWide is set",
+      ["spec", "subjects", homeless],
+      document,
+    );
+  }
+  return access;
+}
+
+function binding({ metadata: { name }, spec }: Access, namespace?: string): NamedManifest {
+  return {
+    apiVersion: `${RBAC_GROUP}/v1`,
+    kind: namespace ? "RoleBinding" : "ClusterRoleBinding",
+    metadata: namespace ? { name, namespace } : { name },
+    roleRef: { ...spec.roleRef, apiGroup: RBAC_GROUP },
+    subjects: normaliseSubjects(spec.subjects, namespace),
+  };
+}
+
+function compile(access: Access): Sync {
+  const { subjects, roleRef, namespaces, namespaceSelector, clusterWide, expires, adopt } = access.spec;
+  const listed = namespaces && new Set(namespaces);
+  const covers = (namespace: KubeObject): boolean =>
+    !isTerminating(namespace) &&
+    (listed ? listed.has(namespace.metadata.name) : selects(namespaceSelector, namespace.metadata.labels));
+  return sync({
+    name: access.metadata.name,
+    owns: [clusterWide ? CLUSTER_ROLE_BINDINGS : ROLE_BINDINGS],
+    binds: [{ kind: roleRef.kind, name: roleRef.name }],
+    perNamespace: !clusterWide,
+    whenDropped: "delete",
+    expires,
+    adopts: () => adopt,
+    async desired(_source, _owned, cluster) {
+      if (subjects.length === 0) return { objects: [] };
+      if (clusterWide) return { objects: [binding(access)] };
+      const covered = (await cluster.namespaces()).filter(covers);
+      return { objects: covered.map(({ metadata }) => binding(access, metadata.name)) };
+    },
+  });
+}
+
+/** Bindings that hold exactly the subjects declared, exactly where declared. */
+const access: Kind = {
+  policies: (documents) =>
+    documents
+      .filter(({ apiVersion, kind }) => apiVersion === "belay.dev/v1alpha1" && kind === "Access")
+      .map((document) => compile(read(document))),
+};
+
+export default access;
