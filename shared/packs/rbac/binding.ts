@@ -1,0 +1,48 @@
+import { isDeepStrictEqual } from "node:util";
+import * as v from "valibot";
+import { type AdmissionRequest, type Manifest, type Subject, subjectSchema } from "../../index.ts";
+
+export const INTENT = "belay.dev/subjects";
+
+const subjects = v.array(subjectSchema);
+const storedSubjects = v.nullish(subjects, []);
+const intent = v.pipe(v.string(), v.parseJson(), subjects);
+
+export type Reading = { readonly subjects: readonly Subject[] } | { readonly mistake: string };
+
+function read(schema: v.GenericSchema<unknown, Subject[]>, value: unknown): Reading {
+  const result = v.safeParse(schema, value, { abortEarly: true });
+  if (result.success) return { subjects: result.output };
+  const [issue] = result.issues;
+  const path = v.getDotPath(issue);
+  return { mistake: path ? `at ${path}: ${issue.message}` : issue.message };
+}
+
+export function annotationOf(binding: Manifest | null): string | undefined {
+  return binding?.metadata?.annotations?.[INTENT];
+}
+
+export function readSubjects(binding: Manifest | null): Reading {
+  return read(storedSubjects, binding?.subjects);
+}
+
+export function readIntent(annotation: string): Reading {
+  return read(intent, annotation);
+}
+
+/** False for bookkeeping, such as removing a finalizer, which must work even on a binding that is wrong. */
+export function touchesSubjects({ object, oldObject }: AdmissionRequest): boolean {
+  return (
+    !oldObject ||
+    annotationOf(object) !== annotationOf(oldObject) ||
+    !isDeepStrictEqual(object?.subjects ?? [], oldObject.subjects ?? [])
+  );
+}
+
+const annotationIn = (object: string): string =>
+  `(has(${object}.metadata.annotations) && "${INTENT}" in ${object}.metadata.annotations ? [${object}.metadata.annotations["${INTENT}"]] : [])`;
+const subjectsIn = (object: string): string => `(has(${object}.subjects) ? ${object}.subjects : [])`;
+
+/** `touchesSubjects`, for the API server. */
+export const TOUCHES_SUBJECTS = `(oldObject == null || ${annotationIn("object")} != ${annotationIn("oldObject")} || ${subjectsIn("object")} != ${subjectsIn("oldObject")})`;
+export const LACKS_INTENT = `size(${annotationIn("object")}) == 0`;
