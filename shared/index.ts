@@ -19,4 +19,4 @@ export {
 } from "./policy/guard.ts";
 export { type Blocker, blockedBy, type Hold, hold } from "./policy/hold.ts";
 export type { Policy } from "./policy/policy.ts";
-export { type Desired, type LabelChange, type Sync, sync } from "./policy/sync.ts";
+export { type Desired, type LabelChange, type Notice, type Sync, sync } from "./policy/sync.ts";

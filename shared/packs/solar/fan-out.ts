@@ -1,0 +1,79 @@
+import {
+  type Cluster,
+  type Desired,
+  isTerminating,
+  type KubeObject,
+  type NamedManifest,
+  selects,
+} from "../../index.ts";
+import { GRANTS, permits, releaseOf, selectorOf, TARGETS, targetKey, targetOf } from "./api.ts";
+import { bindingFor } from "./binding.ts";
+
+export const CONTROLLER = "profile-controller";
+
+function isLive(object: KubeObject): boolean {
+  return !isTerminating(object);
+}
+
+/** The namespaces whose Targets a Profile in `home` may use. Where grants cannot be read, only `home` is certain. */
+async function reach(home: string, cluster: Cluster): Promise<{ namespaces: Set<string | undefined>; retry?: string }> {
+  try {
+    const grants = (await cluster.list(GRANTS)).filter(
+      (grant) => isLive(grant) && permits(grant, "Profile", home, "Target"),
+    );
+    return { namespaces: new Set([home, ...grants.map(({ metadata }) => metadata.namespace)]) };
+  } catch (error) {
+    return { namespaces: new Set([home]), retry: `ReferenceGrants could not be read: ${String(error)}` };
+  }
+}
+
+/** One binding for each Target. One that Solar named is kept while it is right, so taking over redeploys nothing. */
+function bind(
+  profile: KubeObject,
+  targets: readonly KubeObject[],
+  owned: readonly KubeObject[],
+): { objects: NamedManifest[]; keep: KubeObject[] } {
+  const wanted = targets.map((target) => ({ key: targetKey(target.metadata), binding: bindingFor(profile, target) }));
+  const ours = new Set(wanted.map(({ binding }) => binding.metadata.name));
+  const present = new Set(owned.map(({ metadata }) => metadata.name));
+  const release = releaseOf(profile);
+  // Sorted, so that concurrent passes spare the same one of two duplicates.
+  const inherited = new Map(
+    owned
+      .filter((binding) => !ours.has(binding.metadata.name) && releaseOf(binding) === release)
+      .toSorted((a, b) => (a.metadata.name < b.metadata.name ? 1 : -1))
+      .map((binding) => [targetKey(targetOf(binding)), binding]),
+  );
+  const objects: NamedManifest[] = [];
+  const keep: KubeObject[] = [];
+  for (const { key, binding } of wanted) {
+    const standIn = present.has(binding.metadata.name) ? undefined : inherited.get(key);
+    if (standIn) keep.push(standIn);
+    else objects.push(binding);
+  }
+  return { objects, keep };
+}
+
+export async function fanOut(profile: KubeObject, owned: readonly KubeObject[], cluster: Cluster): Promise<Desired> {
+  const { namespaces, retry } = await reach(profile.metadata.namespace ?? "", cluster);
+  const targets = await cluster.list(TARGETS, { metadataOnly: true });
+  const usable = targets.filter((target) => isLive(target) && namespaces.has(target.metadata.namespace));
+  const bindings = owned.filter(isLive);
+  const undecided = retry ? bindings.filter((binding) => !namespaces.has(targetOf(binding).namespace)) : [];
+
+  const selection = selectorOf(profile);
+  if ("mistake" in selection) {
+    // What was meant is unknown, but a Target that is gone or no longer granted was not.
+    const keys = new Set(usable.map(({ metadata }) => targetKey(metadata)));
+    return {
+      keep: [...undecided, ...bindings.filter((binding) => keys.has(targetKey(targetOf(binding))))],
+      events: [{ type: "Warning", reason: "InvalidSelector", note: selection.mistake, controller: CONTROLLER }],
+      retry,
+    };
+  }
+
+  const matched = usable.filter(({ metadata }) => selects(selection.selector, metadata.labels));
+  const { objects, keep } = bind(profile, matched, bindings);
+  if (retry) return { objects, keep: [...keep, ...undecided], retry };
+  return { objects, keep, status: { matchedTargets: matched.length || null } };
+}
