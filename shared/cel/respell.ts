@@ -1,0 +1,39 @@
+/** Marks an optional entry: `[?x]` is respelt `[MARK ? 0 : x]`, which binds as loosely as the `?` does. */
+export const OPTIONAL_MARK = "__optional_entry__";
+
+const QUOTED = String.raw`"""(?:\\.|[^\\])*?"""|'''(?:\\.|[^\\])*?'''|"(?:\\.|[^\\"\n])*"|'(?:\\.|[^\\'\n])*'`;
+const RAW = String.raw`""".*?"""|'''.*?'''|"[^"\n]*"|'[^'\n]*'`;
+const TOKEN = new RegExp(String.raw`//[^\n]*|[bB]?[rR](?:${RAW})|[bB]?(?:${QUOTED})|\w+|\S`, "gs");
+
+function escapeBytes(text: string): string {
+  return Buffer.from(text).toString("hex").replace(/../g, "\\x$&");
+}
+
+function respellText(token: string): string {
+  const [, bytes, raw, , text] = /^(b?)(r?)("""|'''|"|')(.*)\3$/is.exec(token) ?? [];
+  if (text === undefined) return token;
+  if (raw) return bytes ? `b"${escapeBytes(text)}"` : JSON.stringify(text);
+  return bytes ? token.replace(/\P{ASCII}+/gu, escapeBytes) : token;
+}
+
+function endsOperand(token: string): boolean {
+  return token !== "in" && /[\w)\]}"']$/.test(token);
+}
+
+/**
+ * Rewrites the CEL that the parser lacks or misreads into CEL that it reads: optional entries in list and map
+ * literals, raw strings that end in a backslash, bytes that are raw or beyond ASCII, and `.5`.
+ */
+export function respell(source: string): string {
+  let previous = "";
+  let entryStarts = false;
+  return source.replace(TOKEN, (token: string, at: number) => {
+    if (token.startsWith("//")) return token;
+    const optional = token === "?" && entryStarts;
+    const bareFraction = token === "." && !endsOperand(previous) && /\d/.test(source.charAt(at + 1));
+    entryStarts = token === "," || token === "{" || (token === "[" && !endsOperand(previous));
+    previous = token;
+    if (optional) return `${OPTIONAL_MARK}?0:`;
+    return bareFraction ? "0." : respellText(token);
+  });
+}

@@ -1,0 +1,101 @@
+import { fail } from "../../cel/errors.ts";
+import { evaluate, type Outcome } from "../../cel/expression.ts";
+import type { Scope } from "../../cel/frame.ts";
+import { Budget } from "../../cel/meter.ts";
+import type { Labels } from "../../kube/object.ts";
+import type { AdmissionPolicy, Validation } from "./schema.ts";
+
+const MAX_MESSAGE_BYTES = 5 * 1024;
+const MAX_ANNOTATION_LENGTH = 10 * 1024;
+const OVER_BUDGET = "validation failed due to running out of cost budget, no further validation rules will be run";
+
+export interface Failure {
+  readonly message: string;
+  readonly reason: Validation["reason"];
+  readonly expressionIndex: number;
+}
+
+/** What one run of a policy found. */
+export interface Findings {
+  /** The binding's actions say what becomes of these. */
+  readonly failures: readonly Failure[];
+  /** This denies whatever the binding's actions are. */
+  readonly fault?: string;
+  readonly annotations?: Labels;
+}
+
+type Spec = AdmissionPolicy["spec"];
+
+/** Adds the policy's variables to `inputs`. Each is evaluated at most once, when it is first read. */
+function withVariables({ variables }: Spec, inputs: Scope, budget: Budget): Scope {
+  const known = new Map<string, Outcome>();
+  const scope: Scope = (name) => {
+    if (!name.startsWith("variables.")) return inputs(name);
+    const short = name.slice("variables.".length);
+    let outcome = known.get(name);
+    if (!outcome) {
+      const variable = variables.find((one) => one.name === short);
+      if (!variable) return undefined;
+      outcome = evaluate(variable.expression, scope, budget);
+      known.set(name, outcome);
+    }
+    if (outcome.error === undefined) return outcome.value;
+    return fail(`composited variable "${short}" fails to evaluate: ${outcome.error}`);
+  };
+  return scope;
+}
+
+function errorText(expression: string, error: string): string {
+  return `expression '${expression.trim()}' resulted in error: ${error}`;
+}
+
+function messageOf({ expression, message, messageExpression }: Validation, scope: Scope, budget: Budget): string {
+  const { value } = messageExpression ? evaluate(messageExpression, scope, budget) : { value: "" };
+  const computed = typeof value === "string" ? value.trim() : "";
+  const usable = Buffer.byteLength(computed) <= MAX_MESSAGE_BYTES && !computed.includes("\n");
+  return (usable && computed) || message || `failed expression: ${expression.trim()}`;
+}
+
+/** One condition that is false outweighs another's error. */
+function conditionErrors({ matchConditions }: Spec, inputs: Scope): string[] | "unmatched" {
+  const budget = new Budget();
+  // The API server has not yet read the Namespace when it runs these.
+  const scope: Scope = (name) => (name === "namespaceObject" ? null : inputs(name));
+  const errors: string[] = [];
+  for (const { expression } of matchConditions) {
+    const { value, error } = evaluate(expression, scope, budget);
+    if (value === false) return "unmatched";
+    if (value !== true) errors.push(errorText(expression, error ?? "it is not a bool"));
+  }
+  return errors;
+}
+
+/** Runs a policy once, with one parameter object among its `inputs`. */
+export function runPolicy(spec: Spec, inputs: Scope): Findings {
+  const fails = spec.failurePolicy === "Fail";
+  const errored = (message: string, expressionIndex = 0): Failure[] =>
+    fails ? [{ message, reason: "Invalid", expressionIndex }] : [];
+
+  const errors = conditionErrors(spec, inputs);
+  if (errors === "unmatched") return { failures: [] };
+  if (errors.length > 0) return { failures: errored(errors.length > 1 ? `[${errors.join(", ")}]` : errors.join()) };
+
+  const budget = new Budget();
+  const scope = withVariables(spec, inputs, budget);
+  const failures = spec.validations.flatMap((validation, expressionIndex): Failure[] => {
+    const { value, error } = evaluate(validation.expression, scope, budget);
+    if (error !== undefined) return errored(errorText(validation.expression, error), expressionIndex);
+    if (value === true) return [];
+    return [{ message: messageOf(validation, scope, budget), reason: validation.reason, expressionIndex }];
+  });
+  if (budget.exhausted) return { failures: errored(OVER_BUDGET) };
+
+  let fault: string | undefined;
+  const annotations = spec.auditAnnotations.flatMap(({ key, valueExpression }): [string, string][] => {
+    const { value, error } = evaluate(valueExpression, scope, budget);
+    if (typeof value === "string") return value.trim() ? [[key, value.trim().slice(0, MAX_ANNOTATION_LENGTH)]] : [];
+    if (value !== null && fails) fault ??= errorText(valueExpression, error ?? "it is neither a string nor null");
+    return [];
+  });
+  return { failures, fault, annotations: Object.fromEntries(annotations) };
+}
