@@ -1,6 +1,7 @@
 import { ownValue } from "../kube/object.ts";
 import { variableName } from "./compile.ts";
 import { CompileError, CostError, EvaluationError } from "./errors.ts";
+import { clauseCount } from "./library/format.ts";
 import { invoke, overloadsOf, signature } from "./library/index.ts";
 import { Budget, Meter } from "./meter.ts";
 import type { Call, Loop, Node, Select } from "./syntax.ts";
@@ -18,9 +19,12 @@ export type Declarations = ReadonlyMap<string, Shape>;
 interface Context {
   readonly declared: Declarations;
   readonly locals: readonly string[];
+  /** Among the arguments of `format`, a list may mix types. */
+  readonly mixed?: boolean;
 }
 
 const PLAIN = new Set(["bool", "int", "uint", "double", "string", "bytes", "list"]);
+const CONVERSIONS = new Set(["bool", "int", "uint", "double", "string", "duration", "timestamp"]);
 const PATTERN_USERS = new Set(["matches", ".matches", ".find", ".findAll"]);
 
 function refuse(message: string): never {
@@ -66,13 +70,17 @@ function selectShape(node: Select, context: Context): Shape {
   return node.optional ? "optional_type" : shape;
 }
 
-/** A written pattern, duration, timestamp or format is tried now, as the API server does. */
+/** A written pattern, conversion or template is tried now, as the API server does. */
 function tryLiterals({ name, args }: Call): void {
   const [first, second] = args.map((arg) => (arg.kind === "literal" ? arg.value : undefined));
+  if (name === ".format" && typeof first === "string" && args[1]?.kind === "list") {
+    const count = clauseCount(first) ?? refuse("in format(): could not parse formatting clause");
+    if (count !== args[1].items.length) refuse(`in format(): the template takes ${count} arguments`);
+  }
   try {
     const meter = new Meter(new Budget());
     if (PATTERN_USERS.has(name) && second !== undefined) invoke("matches", overloadsOf("matches"), ["", second], meter);
-    if ((name === "duration" || name === "timestamp") && first) invoke(name, overloadsOf(name), [first], meter);
+    if (CONVERSIONS.has(name) && first !== undefined) invoke(name, overloadsOf(name), [first], meter);
   } catch (error) {
     if (error instanceof EvaluationError || error instanceof CostError) refuse(`in ${name}(): ${error.message}`);
     throw error;
@@ -81,11 +89,7 @@ function tryLiterals({ name, args }: Call): void {
 
 function callShape(node: Call, context: Context): Shape {
   const { name } = node;
-  const shapes = node.args.map((arg) => {
-    if (name !== ".format" || arg.kind !== "list") return shapeOf(arg, context);
-    for (const { value } of arg.items) shapeOf(value, context);
-    return "list";
-  });
+  const shapes = node.args.map((arg) => shapeOf(arg, name === ".format" ? { ...context, mixed: true } : context));
   const overloads = overloadsOf(name);
   if (overloads.length === 0) refuse(`undeclared reference to the function '${name.replace(/^\./, "")}'`);
   if (name === "==" || name === "!=") requireOneType(shapes, `both sides of ${name}`);
@@ -141,6 +145,7 @@ export function shapeOf(node: Node, context: Context): Shape {
       const items = node.kind === "list" ? node.items : node.entries;
       const keys = node.kind === "map" ? node.entries.map(({ key }) => shapeOf(key, context)) : [];
       const values = items.map(({ value, optional }) => expect(value, context, optional ? "optional_type" : "any"));
+      if (context.mixed) return node.kind;
       requireOneType(keys, "a map's keys");
       requireOneType(values, `a ${node.kind}'s values`);
       return node.kind;

@@ -19,7 +19,7 @@ export function truth(value: Value): boolean {
   return typeof value === "boolean" ? value : fail(`no such overload: expected bool, found ${typeName(value)}`);
 }
 
-const ERROR_STEPS = 5;
+const ERROR_STEPS = 20;
 
 /** CEL's `||` and `&&`: one `decisive` term settles it, even where an earlier term failed. */
 export function settle<T>(

@@ -20,6 +20,7 @@ import { durationText, timestampText } from "./time.ts";
 
 const MAX_PRECISION = 100;
 const NUMBER_STEPS = 10;
+const CLAUSE = /%%|%(?:\.(\d+))?(.?)/gs;
 
 function unfit(verb: string, value: Value): never {
   return fail(`error during formatting: %${verb} cannot format ${typeName(value)}`);
@@ -61,7 +62,7 @@ function doubleClause(verb: "e" | "f", value: Value, precision: number): string 
       .slice(1)
       .padStart(2, "0")
       .replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹".charAt(Number(digit)));
-    return `${digits}\u202f×\u202f10${exponent.startsWith("-") ? "⁻" : ""}${raised}`.padStart(precision);
+    return `${digits}×10${exponent.startsWith("-") ? "⁻" : ""}${raised}`.padStart(precision);
   }
   // toFixed rounds an exact half away from zero, and Go rounds it to even.
   const exact =
@@ -96,10 +97,16 @@ function clause(verb: string, precision: number, value: Value, meter: Meter): st
   }
 }
 
+/** How many arguments a template takes, or undefined if it has an unknown clause. */
+export function clauseCount(template: string): number | undefined {
+  const clauses = [...template.matchAll(CLAUSE)].filter(([written]) => written !== "%%");
+  return clauses.every(([written]) => /[sdobxXef]$/.test(written)) ? clauses.length : undefined;
+}
+
 function formatted(template: string, args: List, meter: Meter): string {
   let next = 0;
   meter.allocateText(template.length);
-  return template.replace(/%%|%(?:\.(\d+))?(.?)/gs, (written, precision: string | undefined, verb: string) => {
+  return template.replace(CLAUSE, (written, precision: string | undefined, verb: string) => {
     if (written === "%%") return "%";
     const value = args[next++];
     if (value === undefined) return fail(`index ${next - 1} out of range`);

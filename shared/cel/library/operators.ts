@@ -11,9 +11,11 @@ import {
   INT,
   LIST,
   MAP,
+  Opaque,
   STRING,
   TIMESTAMP,
   type Type,
+  typeName,
   UINT,
 } from "../values.ts";
 import { type Overload, overload } from "./overload.ts";
@@ -41,7 +43,11 @@ const ORDERED_PAIRS = [
 
 export const operators: readonly Overload[] = [
   overload("!", [BOOL], BOOL, ([a]) => !a),
-  overload("==", [ANY, ANY], BOOL, ([a, b], meter) => equals(a, b, meter)),
+  overload("==", [ANY, ANY], BOOL, ([a, b], meter) => {
+    const mismatched =
+      a instanceof Opaque && /^(kubernetes|net)\./.test(a.type) && b !== null && typeName(b) !== a.type;
+    return mismatched ? fail(`no such overload: ${a.type} == ${typeName(b)}`) : equals(a, b, meter);
+  }),
   overload("!=", [ANY, ANY], BOOL, ([a, b], meter) => !equals(a, b, meter)),
   overload("in", [ANY, LIST], BOOL, ([item, list], meter) => includes(list, item, meter)),
   overload("in", [ANY, MAP], BOOL, ([key, map]) => map.has(key)),

@@ -68,7 +68,7 @@ function findAll(text: string, pattern: string, limit: bigint, meter: Meter): st
   while (found.length !== Number(limit) && matcher.find()) {
     const [start, end] = [matcher.start(), matcher.end()];
     // Each search may read on to the end of the text.
-    meter.spend(((text.length - end) * regex.programSize()) / 200);
+    meter.spend(((text.length - end) * regex.programSize()) / 80);
     meter.allocateItems(1);
     if (end !== previousEnd) found.push(text.slice(start, end));
     previousEnd = end;

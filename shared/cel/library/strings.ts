@@ -30,7 +30,8 @@ function substring(text: string, start: bigint, end: bigint): string {
 }
 
 function search(text: string, part: string, from: bigint, backwards: boolean, meter: Meter): bigint {
-  if (from > size(text)) return part === "" ? BigInt(size(text)) : -1n;
+  if (part === "") return from;
+  if (from >= size(text)) return -1n;
   const unit = unitAt(text, from);
   if (!backwards) return positionAt(text, text.indexOf(part, unit));
   // Unlike indexOf, this may compare all of `part` at each place.
@@ -120,7 +121,7 @@ export const strings: readonly Overload[] = [
   scanning(".indexOf", [STRING, STRING], INT, ([text, part], meter) => search(text, part, 0n, false, meter)),
   scanning(".indexOf", [STRING, STRING, INT], INT, (args, meter) => search(...args, false, meter)),
   scanning(".lastIndexOf", [STRING, STRING], INT, ([text, part], meter) =>
-    search(text, part, BigInt(size(text)), true, meter),
+    search(text, part, BigInt(part ? Math.max(size(text) - 1, 0) : size(text)), true, meter),
   ),
   scanning(".lastIndexOf", [STRING, STRING, INT], INT, (args, meter) => search(...args, true, meter)),
   scanning(".substring", [STRING, INT], STRING, ([text, start]) => text.slice(unitAt(text, start))),

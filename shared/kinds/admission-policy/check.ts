@@ -23,7 +23,7 @@ export function checkExpressions({ spec }: AdmissionPolicy, document: Manifest):
   for (const [index, { expression }] of spec.matchConditions.entries()) {
     check(expression, ["bool"], "matchConditions", index, "expression");
   }
-  // Each variable is declared only for what follows it, so none can depend on itself.
+  // Each variable is declared only for what follows it.
   for (const [index, { name, expression }] of spec.variables.entries()) {
     const shape = check(expression, undefined, "variables", index, "expression");
     declared.set(`variables.${name}`, typeof shape === "string" && KEPT.has(shape) ? shape : "any");

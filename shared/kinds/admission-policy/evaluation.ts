@@ -34,8 +34,10 @@ function withVariables({ variables }: Spec, inputs: Scope, budget: Budget): Scop
     const short = name.slice("variables.".length);
     let outcome = known.get(name);
     if (!outcome) {
-      const variable = variables.find((one) => one.name === short);
+      const variable = variables.findLast((one) => one.name === short);
       if (!variable) return undefined;
+      // Of two variables with one name, the last counts, and it may name itself.
+      known.set(name, { error: "it depends on itself" });
       outcome = evaluate(variable.expression, scope, budget);
       known.set(name, outcome);
     }

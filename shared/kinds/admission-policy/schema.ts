@@ -75,8 +75,22 @@ const validationSchema = v.strictObject({
   reason: v.nullish(v.picklist(["Forbidden", "Invalid", "RequestEntityTooLarge"]), "Invalid"),
 });
 
+const RESERVED = [
+  ..."true false null in as break const continue else for function".split(" "),
+  ..."if import let loop package namespace return var void while".split(" "),
+];
+
+const paramKindSchema = v.strictObject({
+  apiVersion: v.pipe(v.string(), v.regex(/^([a-z0-9.-]+\/)?[a-z][a-z0-9-]*$/, "must be group/version, or v1")),
+  kind: v.pipe(v.string(), v.regex(/^[a-z][a-z0-9-]*$/i, "must be a kind, such as ConfigMap")),
+});
+
 const variableSchema = v.strictObject({
-  name: v.pipe(v.string(), v.regex(/^[A-Za-z_]\w*$/, "must be a CEL identifier")),
+  name: v.pipe(
+    v.string(),
+    v.regex(/^[A-Za-z_]\w*$/, "must be a CEL identifier"),
+    v.notValues(RESERVED, "is a reserved word"),
+  ),
   expression: text,
 });
 
@@ -97,7 +111,7 @@ export const policySchema = v.strictObject({
   spec: v.pipe(
     v.strictObject({
       failurePolicy: v.nullish(v.picklist(["Fail", "Ignore"]), "Fail"),
-      paramKind: v.nullish(v.strictObject({ apiVersion: text, kind: text })),
+      paramKind: v.nullish(paramKindSchema),
       matchConstraints: v.strictObject({ ...matchEntries, resourceRules: some(list(ruleSchema)) }),
       matchConditions: v.pipe(
         v.nullish(
@@ -106,10 +120,7 @@ export const policySchema = v.strictObject({
         ),
         v.maxLength(64, "must list at most 64"),
       ),
-      variables: v.nullish(
-        list(variableSchema, ({ name }) => name),
-        [],
-      ),
+      variables: v.nullish(list(variableSchema), []),
       validations: v.nullish(list(validationSchema), []),
       auditAnnotations: v.pipe(
         v.nullish(
