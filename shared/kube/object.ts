@@ -19,6 +19,7 @@ export interface Metadata {
   readonly annotations?: Labels;
   readonly finalizers?: readonly string[];
   readonly ownerReferences?: readonly OwnerReference[];
+  readonly creationTimestamp?: string;
   readonly deletionTimestamp?: string;
   readonly managedFields?: readonly { readonly manager?: string; readonly fieldsV1?: unknown }[];
 }

@@ -1,3 +1,4 @@
+import type { Manifest } from "../kube/object.ts";
 import { NAMESPACES } from "../kube/resource.ts";
 import type { Guard } from "./guard.ts";
 import type { Hold } from "./hold.ts";
@@ -32,4 +33,13 @@ export function readsOf(policy: Policy): string[] {
     ...[...targets, ...(policy.wakeOn ?? []), ...(policy.reads ?? []), ...written].map(resourceOf),
     ...(byNamespace || (policy.kind === "sync" && policy.perNamespace) ? [NAMESPACES] : []),
   ];
+}
+
+/** A `when` that fails cannot show that the object is free, so the hold applies. */
+export function holdsWhen(hold: Hold, object: Manifest): boolean {
+  try {
+    return hold.when?.(object) ?? true;
+  } catch {
+    return true;
+  }
 }

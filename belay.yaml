@@ -1,0 +1,5 @@
+# The config that `npm start` runs and `sls deploy` ships. docs/config.md has every key.
+policies:
+  - pack: kubefleet # who may change a Fleet hub
+  - pack: rancher # access outlives the cluster that it shows
+  - pack: rbac # a binding holds exactly the subjects declared

@@ -1,0 +1,99 @@
+import * as v from "valibot";
+import type { ClusterConfig } from "../config/config.ts";
+import type { Placed } from "../config/deployment.ts";
+import { NAMESPACES } from "../kube/resource.ts";
+import { selects } from "../kube/selector.ts";
+import { clusterView, type Reader } from "../kube/view.ts";
+import { messageOf } from "../mistake.ts";
+import type { AdmissionRequest, Guard, Verdict } from "../policy/guard.ts";
+import { readsOf } from "../policy/policy.ts";
+import { exceptionFor } from "./exceptions.ts";
+import { failurePolicyOf, isAboutNamespace, SYSTEM_NAMESPACES } from "./matching.ts";
+
+export interface Court {
+  readonly cluster: ClusterConfig;
+  readonly now: Date;
+  readonly reader: Reader;
+  /** Rejects as the deadline nears. */
+  inTime<T>(work: Promise<T>): Promise<T>;
+}
+
+/** One guard's verdict after its entry's settings, and what the log calls it. */
+export interface Judgement {
+  readonly verdict: Verdict;
+  readonly type: "allowed" | "denied" | "warned" | "audited" | "excepted" | "failed";
+  readonly message: string;
+}
+
+const remarks = {
+  warnings: v.optional(v.array(v.string())),
+  auditAnnotations: v.optional(v.record(v.string(), v.string())),
+};
+const verdictSchema = v.variant("allowed", [
+  v.object({ allowed: v.literal(true), why: v.optional(v.string()), ...remarks }),
+  v.object({ allowed: v.literal(false), why: v.string(), code: v.number(), reason: v.string(), ...remarks }),
+]);
+
+const OUT_OF_SCOPE: Judgement = {
+  verdict: { allowed: true },
+  type: "allowed",
+  message: "the namespace is not selected",
+};
+
+/** The API server has applied the selector already, so a lookup that fails changes nothing. */
+async function selectsNamespace({ match }: Guard, request: AdmissionRequest, court: Court): Promise<boolean> {
+  const { namespaceSelector } = match;
+  if (!namespaceSelector) return true;
+  if (isAboutNamespace(request) && request.subResource === "") {
+    const labels = (request.object ?? request.oldObject)?.metadata?.labels;
+    return selects(namespaceSelector, { "kubernetes.io/metadata.name": request.name, ...labels });
+  }
+  if (request.namespace === "") return true;
+  const namespace = await court.inTime(court.reader.get(NAMESPACES, request.namespace)).catch(() => undefined);
+  return !namespace || selects(namespaceSelector, namespace.metadata.labels);
+}
+
+function failed(placed: Placed<Guard>, request: AdmissionRequest, error: unknown): Judgement {
+  const message = `${placed.policy.name} gave no verdict: ${messageOf(error)}`;
+  const verdict: Verdict =
+    failurePolicyOf(placed, SYSTEM_NAMESPACES.includes(request.namespace)) === "Fail"
+      ? { allowed: false, why: message, code: 500, reason: "InternalError" }
+      : { allowed: true, warnings: [message] };
+  return { verdict, type: "failed", message };
+}
+
+async function ask(placed: Placed<Guard>, request: AdmissionRequest, court: Court): Promise<Judgement> {
+  const { policy } = placed;
+  try {
+    const answer = policy.decide(request, clusterView({ ...court, reads: readsOf(policy) }));
+    const verdict: unknown = answer instanceof Promise ? await court.inTime(answer) : answer;
+    if (!v.is(verdictSchema, verdict)) throw new Error("decide must return allow(), deny() or warn()");
+    if (!verdict.allowed) return { verdict, type: "denied", message: verdict.why };
+    if (verdict.warnings?.length) return { verdict, type: "warned", message: verdict.warnings.join("; ") };
+    const audited = Object.keys(verdict.auditAnnotations ?? {});
+    if (audited.length > 0) return { verdict, type: "audited", message: `annotated ${audited.join(", ")}` };
+    return { verdict, type: "allowed", message: verdict.why ?? "allowed" };
+  } catch (error) {
+    return failed(placed, request, error);
+  }
+}
+
+/** Never throws: a guard that does gets its failurePolicy. */
+export async function judge(placed: Placed<Guard>, request: AdmissionRequest, court: Court): Promise<Judgement> {
+  const judgement = await ask(placed, request, court);
+  const { verdict, type, message } = judgement;
+  if (type === "allowed") return judgement;
+  if (!(await selectsNamespace(placed.policy, request, court))) return OUT_OF_SCOPE;
+  const exception = type === "audited" ? undefined : exceptionFor(placed.exceptions, request, court.now);
+  if (exception) {
+    return { verdict: { allowed: true }, type: "excepted", message: `excepted (${exception.reason}): ${message}` };
+  }
+  if (verdict.allowed || placed.mode === "enforce") return judgement;
+  const warning = `${placed.policy.name} would deny: ${verdict.why}`;
+  const warnings = [warning, ...(verdict.warnings ?? [])];
+  return {
+    verdict: { allowed: true, warnings, auditAnnotations: verdict.auditAnnotations },
+    type: "warned",
+    message: warning,
+  };
+}

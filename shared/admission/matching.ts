@@ -1,0 +1,69 @@
+import type { Placed } from "../config/deployment.ts";
+import { parseResource, type Resource } from "../kube/resource.ts";
+import { type AdmissionRequest, type FailurePolicy, type Guard, isCaller, type Operation } from "../policy/guard.ts";
+import { hasPrefix, passesLabelsAndAnnotations, resourceOf } from "../policy/match.ts";
+
+/** Writes here keep a cluster alive, so an outage of Belay must not stop them. */
+export const SYSTEM_NAMESPACES: readonly string[] = ["belay-system", "kube-node-lease", "kube-system"];
+
+export interface Rule extends Resource {
+  readonly operations: readonly Operation[];
+  readonly scope?: "Cluster" | "Namespaced";
+}
+
+export function rulesOf({ match }: Guard): Rule[] {
+  return match.resources.map((entry) => {
+    const { operations = match.operations ?? ["CREATE", "UPDATE", "DELETE"], scope } =
+      typeof entry === "string" ? { operations: undefined, scope: undefined } : entry;
+    return { ...parseResource(resourceOf(entry)), operations, scope };
+  });
+}
+
+export function isAboutNamespace({ resource }: AdmissionRequest): boolean {
+  return resource.group === "" && resource.resource === "namespaces";
+}
+
+/** The namespace that the object is in. A request for a Namespace carries that Namespace's own name instead. */
+function containingNamespace(request: AdmissionRequest): string {
+  return isAboutNamespace(request) ? "" : request.namespace;
+}
+
+/** The version is not compared: the API server converts the request, and offline it is safer to ask the guard. */
+function fitsRule(rule: Rule, request: AdmissionRequest): boolean {
+  return (
+    rule.operations.includes(request.operation) &&
+    (rule.group === "*" || rule.group === request.resource.group) &&
+    (rule.plural === "*" || rule.plural === request.resource.resource) &&
+    (rule.subresource === "*" || (rule.subresource ?? "") === request.subResource) &&
+    (rule.scope === undefined || (rule.scope === "Namespaced") === (containingNamespace(request) !== ""))
+  );
+}
+
+/** All of a guard's filters but `namespaceSelector`, which takes a lookup. */
+export function covers(guard: Guard, rules: readonly Rule[], request: AdmissionRequest): boolean {
+  const { match } = guard;
+  const { object, oldObject } = request;
+  return (
+    rules.some((rule) => fitsRule(rule, request)) &&
+    hasPrefix(containingNamespace(request), match.namespacePrefixes) &&
+    hasPrefix(request.name || object?.metadata?.generateName, match.namePrefixes) &&
+    ((object !== null && passesLabelsAndAnnotations(match, object)) ||
+      (oldObject !== null && passesLabelsAndAnnotations(match, oldObject)) ||
+      (object === null && oldObject === null)) &&
+    !(guard.skipCallers && isCaller(guard.skipCallers, request.userInfo))
+  );
+}
+
+export function skipsSystemCallers({ skipCallers: { users = [], groups = [] } = {} }: Guard): boolean {
+  return (
+    ["system:kube-scheduler", "system:kube-controller-manager"].every((user) => users.includes(user)) &&
+    ["system:masters", "system:nodes"].every((group) => groups.includes(group)) &&
+    ["system:serviceaccounts", "system:serviceaccounts:kube-system"].some((group) => groups.includes(group))
+  );
+}
+
+/** Only an enforcing guard fails closed, and in a system namespace only if it skips the system's callers. */
+export function failurePolicyOf(placed: Placed<Guard>, inSystemNamespace: boolean): FailurePolicy {
+  if (placed.mode === "warn" || (inSystemNamespace && !skipsSystemCallers(placed.policy))) return "Ignore";
+  return placed.failurePolicy ?? placed.policy.failurePolicy ?? "Fail";
+}

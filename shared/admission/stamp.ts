@@ -1,0 +1,62 @@
+import type { Placed } from "../config/deployment.ts";
+import { hasFinalizer, isTerminating, type Manifest } from "../kube/object.ts";
+import { parseResource } from "../kube/resource.ts";
+import type { AdmissionRequest } from "../policy/guard.ts";
+import type { Hold } from "../policy/hold.ts";
+import { type Filter, filtersOf, passesFilter } from "../policy/match.ts";
+import { holdsWhen } from "../policy/policy.ts";
+import { isAboutNamespace } from "./matching.ts";
+import type { AdmissionResponse } from "./review.ts";
+import { asWarning } from "./validate.ts";
+
+function filtersFor(hold: Hold, { resource }: AdmissionRequest): Filter[] {
+  return filtersOf(hold.match).flatMap(({ resource: text, filter }) => {
+    const { group, plural } = parseResource(text);
+    return group === resource.group && plural === resource.resource ? [filter] : [];
+  });
+}
+
+function wantsStamp(hold: Hold, request: AdmissionRequest, object: Manifest): boolean {
+  // No finalizer may be added to a terminating object, and restoring one would undo its release.
+  if (hold.onlyWhileBlocked || isTerminating(object) || hasFinalizer(object, hold.finalizer)) return false;
+  const namespace = isAboutNamespace(request) ? undefined : request.namespace;
+  const placed = { ...object, metadata: { ...object.metadata, namespace } };
+  return filtersFor(hold, request).some((filter) => passesFilter(filter, placed)) && holdsWhen(hold, object);
+}
+
+function patchAdding(finalizers: readonly string[], { metadata }: Manifest): unknown[] {
+  if (!metadata) return [{ op: "add", path: "/metadata", value: { finalizers } }];
+  if (!metadata.finalizers) return [{ op: "add", path: "/metadata/finalizers", value: finalizers }];
+  return finalizers.map((value) => ({ op: "add", path: "/metadata/finalizers/-", value }));
+}
+
+function warningOf(hold: Hold, { name, namespace, resource }: AdmissionRequest): string {
+  const where = namespace && resource.resource !== "namespaces" ? ` -n ${namespace}` : "";
+  const limit = hold.maxHold ? `, for at most ${hold.maxHold}` : "";
+  const why = `belay why ${resource.resource}/${name}${where}`;
+  return asWarning(
+    `deletion may wait ${hold.waits ?? "on its blockers and cleanup"} (hold ${hold.name}${limit}); see: ${why}`,
+  );
+}
+
+/**
+ * Adds the holds' finalizers, and warns a caller who deletes a held object. It never denies and makes no lookup:
+ * `namespaceSelector` is left to the API server, and a later pass corrects what that misses.
+ */
+export function stamp(holds: readonly Placed<Hold>[], request: AdmissionRequest): AdmissionResponse {
+  const { uid, operation, object, oldObject } = request;
+  const enforced = request.subResource
+    ? []
+    : holds.filter(({ mode }) => mode === "enforce").map(({ policy }) => policy);
+  if (operation === "DELETE" && oldObject) {
+    const held = enforced.filter(
+      (hold) => hasFinalizer(oldObject, hold.finalizer) && filtersFor(hold, request).length > 0,
+    );
+    return { uid, allowed: true, warnings: held.length > 0 ? held.map((hold) => warningOf(hold, request)) : undefined };
+  }
+  if (!object || (operation !== "CREATE" && operation !== "UPDATE")) return { uid, allowed: true };
+  const finalizers = enforced.filter((hold) => wantsStamp(hold, request, object)).map(({ finalizer }) => finalizer);
+  if (finalizers.length === 0) return { uid, allowed: true };
+  const patch = Buffer.from(JSON.stringify(patchAdding(finalizers, object))).toString("base64");
+  return { uid, allowed: true, patchType: "JSONPatch", patch };
+}

@@ -1,0 +1,97 @@
+import * as v from "valibot";
+import { labelSelectorSchema, labelsSchema } from "../kube/selector.ts";
+import { PACK_NAMES } from "../packs/pack.ts";
+import { timeSchema } from "../policy/duration.ts";
+import { awsSchema } from "./aws-schema.ts";
+
+const text = v.pipe(v.string(), v.nonEmpty("must not be empty"));
+const words = v.optional(v.pipe(v.array(text), v.nonEmpty("must list at least one")));
+
+// A cluster's name stands in a URL, an event source and an IAM condition.
+export const clusterNameSchema = v.pipe(
+  v.string(),
+  v.regex(/^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$/, "must be 1 to 100 letters, digits, dots, hyphens or underscores"),
+);
+
+const roleArn = v.pipe(v.string(), v.regex(/^arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@/-]+$/, "must be a role's ARN"));
+const secret = v.pipe(v.string(), v.regex(/^[\w/+=.@:-]+$/, "must be a secret's name or ARN"));
+
+export const clusterSchema = v.strictObject({
+  name: clusterNameSchema,
+  labels: v.nullish(labelsSchema, {}),
+  tokenSha256: v.nullish(
+    v.array(v.pipe(v.string(), v.regex(/^[0-9a-fA-F]{64}$/, "must be a SHA-256 hash, 64 hex digits; never the token"))),
+    [],
+  ),
+  connect: v.optional(
+    v.pipe(
+      v.strictObject({
+        eks: v.optional(
+          v.strictObject({
+            name: v.pipe(v.string(), v.regex(/^[0-9A-Za-z][\w-]{0,99}$/, "must be an EKS cluster's name")),
+            region: v.pipe(v.string(), v.regex(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, "must be a region, such as eu-west-1")),
+            roleArn: v.optional(roleArn),
+            lookupRoleArn: v.optional(roleArn),
+          }),
+        ),
+        secret: v.optional(secret),
+        lookupSecret: v.optional(secret),
+      }),
+      v.check(
+        ({ eks, secret, lookupSecret }) => (eks ? !secret && !lookupSecret : secret !== undefined),
+        "takes either `eks`, or `secret` with an optional `lookupSecret`",
+      ),
+    ),
+  ),
+  relay: v.optional(v.boolean(), true),
+});
+
+export const clusterFileSchema = v.strictObject({ file: text });
+
+const exceptionSchema = v.pipe(
+  v.strictObject({
+    users: words,
+    groups: words,
+    namespaces: words,
+    names: words,
+    reason: text,
+    expires: v.optional(timeSchema),
+  }),
+  v.check(
+    ({ users, groups, namespaces, names }) => Boolean(users ?? groups ?? namespaces ?? names),
+    "must list users, groups, namespaces or names",
+  ),
+);
+
+export const entrySchema = v.pipe(
+  v.strictObject({
+    pack: v.optional(v.picklist(PACK_NAMES)),
+    with: v.optional(v.unknown()),
+    file: v.optional(text),
+    clusterSelector: v.optional(labelSelectorSchema),
+    mode: v.optional(v.picklist(["enforce", "warn"]), "enforce"),
+    failurePolicy: v.optional(v.picklist(["Fail", "Ignore"])),
+    placement: v.optional(v.picklist(["webhook", "cluster"]), "webhook"),
+    exceptions: v.nullish(v.array(exceptionSchema), []),
+  }),
+  v.check(({ pack, file }) => (pack === undefined) !== (file === undefined), "takes either `pack` or `file`"),
+  v.forward(
+    v.check((entry) => entry.with === undefined || entry.pack !== undefined, "is only for a pack"),
+    ["with"],
+  ),
+);
+
+/** The items of `clusters` are checked one by one, since each is either a cluster or a file of them. */
+export const configSchema = v.strictObject({
+  version: v.optional(v.literal(1, "must be 1: a later version needs a later Belay"), 1),
+  name: v.optional(
+    v.pipe(
+      v.string(),
+      v.regex(/^[a-z]([a-z0-9-]{0,28}[a-z0-9])?$/, "must be 1 to 30 lower-case letters, digits or hyphens"),
+    ),
+    "belay",
+  ),
+  clusters: v.nullish(v.array(v.unknown())),
+  policies: v.nullable(v.array(entrySchema), []),
+  aws: v.nullish(awsSchema, {}),
+});

@@ -1,0 +1,187 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { type Call, discover, type ServedResource } from "./discovery.ts";
+import { ApiError, Conflict } from "./errors.ts";
+import { isRecord, type KubeObject, type NamedManifest } from "./object.ts";
+import { collectionPath, isPathSegment, objectPath } from "./paths.ts";
+import { formatSelector, type LabelSelector } from "./selector.ts";
+import type { Transport } from "./transport.ts";
+
+const PAGE_SIZE = 500;
+const THROTTLED_RETRIES = 4;
+const LONGEST_RETRY_AFTER_SECONDS = 10;
+
+export function metadataOnly(kind: "PartialObjectMetadata" | "PartialObjectMetadataList"): string {
+  return `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
+}
+
+export interface ListQuery {
+  readonly namespace?: string;
+  readonly selector?: LabelSelector;
+  /** Only objects of this name, in whichever namespace. */
+  readonly name?: string;
+  readonly metadataOnly?: boolean;
+}
+
+export interface Page {
+  readonly items: readonly KubeObject[];
+  readonly resourceVersion: string;
+}
+
+export interface MergePatch {
+  readonly metadata?: Readonly<Record<string, unknown>>;
+  readonly [field: string]: unknown;
+}
+
+export function isKubeObject(value: unknown): value is KubeObject {
+  if (!isRecord(value) || !isRecord(value.metadata)) return false;
+  const { name, uid, resourceVersion } = value.metadata;
+  return [value.apiVersion, value.kind, name, uid, resourceVersion].every((field) => typeof field === "string");
+}
+
+function objectIn(body: unknown, path: string): KubeObject {
+  if (!isKubeObject(body)) throw new Error(`${path}: the reply is not a Kubernetes object`);
+  return body;
+}
+
+function pageIn(body: unknown, path: string): Page & { readonly next?: string } {
+  if (!isRecord(body) || !isRecord(body.metadata) || !(Array.isArray(body.items) || body.items === null)) {
+    throw new Error(`${path}: the reply is not a Kubernetes list`);
+  }
+  // Items of built-in lists leave their type out.
+  const type = { apiVersion: body.apiVersion, kind: String(body.kind).replace(/List$/, "") };
+  return {
+    items: (body.items ?? []).map((item: unknown) => objectIn(isRecord(item) && { ...type, ...item }, path)),
+    resourceVersion: String(body.metadata.resourceVersion ?? ""),
+    next: typeof body.metadata.continue === "string" ? body.metadata.continue : undefined,
+  };
+}
+
+function isNotFound(error: unknown): error is ApiError {
+  return error instanceof ApiError && error.status === 404;
+}
+
+// What a resource is does not change while it is served, so this outlives any one deadline.
+const described = new WeakMap<Transport, Map<string, ServedResource>>();
+
+/**
+ * Reads tell absent from unknown: whatever is not known to be absent throws.
+ * Updates and deletes apply only to the exact version given, and throw Conflict otherwise.
+ */
+export class Client {
+  readonly #send: Transport;
+  readonly signal: AbortSignal | undefined;
+
+  constructor(send: Transport, signal?: AbortSignal) {
+    this.#send = send;
+    this.signal = signal;
+  }
+
+  readonly call: Call = async (request) => {
+    for (let retries = 0; ; retries++) {
+      this.signal?.throwIfAborted();
+      const response = await this.#send({ ...request, signal: this.signal });
+      if (response.status >= 200 && response.status < 300) return response.body;
+      const error = new ApiError(request, response);
+      const seconds = response.retryAfterSeconds ?? Number.POSITIVE_INFINITY;
+      const throttled = response.status === 429 || response.status >= 500;
+      if (!throttled || seconds > LONGEST_RETRY_AFTER_SECONDS || retries === THROTTLED_RETRIES) throw error;
+      if (seconds > 0)
+        await delay(seconds * 1000, undefined, { signal: this.signal }).catch(() => Promise.reject(error));
+    }
+  };
+
+  /** Undefined where the resource is not installed. */
+  async describe(resource: string): Promise<ServedResource | undefined> {
+    const known = described.get(this.#send) ?? new Map<string, ServedResource>();
+    described.set(this.#send, known);
+    const served = known.get(resource) ?? (await discover(this.call, resource));
+    if (served) known.set(resource, served);
+    return served;
+  }
+
+  async get(resource: string, name: string, namespace?: string): Promise<KubeObject | undefined> {
+    if (!isPathSegment(name) || (namespace && !isPathSegment(namespace))) return undefined;
+    const path = objectPath(resource, name, namespace);
+    try {
+      return objectIn(await this.call({ method: "GET", path }), path);
+    } catch (error) {
+      if (!isNotFound(error)) throw error;
+      if (error.objectName !== name) await this.#confirmNotInstalled(resource, error);
+      return undefined;
+    }
+  }
+
+  /** Yields no page at all where the resource is not installed. */
+  async *pages(resource: string, query: ListQuery = {}): AsyncGenerator<Page> {
+    if (query.namespace && !isPathSegment(query.namespace)) return;
+    const path = collectionPath(resource, query.namespace);
+    const accept = query.metadataOnly ? metadataOnly("PartialObjectMetadataList") : undefined;
+    const filters = {
+      labelSelector: query.selector && formatSelector(query.selector),
+      fieldSelector: query.name && `metadata.name=${query.name.replace(/[\\,=]/g, "\\$&")}`,
+      limit: String(PAGE_SIZE),
+    };
+    let next: string | undefined;
+    do {
+      let body: unknown;
+      try {
+        body = await this.call({ method: "GET", path, accept, query: { ...filters, continue: next } });
+      } catch (error) {
+        if (!isNotFound(error) || next) throw error;
+        return await this.#confirmNotInstalled(resource, error);
+      }
+      const page = pageIn(body, path);
+      next = page.next;
+      yield page;
+    } while (next);
+  }
+
+  async list(resource: string, query: ListQuery = {}): Promise<KubeObject[]> {
+    const objects: KubeObject[] = [];
+    for await (const { items } of this.pages(resource, query)) for (const item of items) objects.push(item);
+    return objects;
+  }
+
+  async create(resource: string, object: NamedManifest): Promise<KubeObject> {
+    const path = collectionPath(resource, object.metadata.namespace);
+    try {
+      return objectIn(await this.call({ method: "POST", path, body: object }), path);
+    } catch (error) {
+      throw error instanceof ApiError && error.status === 409 ? new Conflict(error.message) : error;
+    }
+  }
+
+  /** A merge patch, which unlike PUT and apply can never bring a deleted object back. */
+  async patch(resource: string, object: KubeObject, patch: MergePatch, subresource?: "status"): Promise<KubeObject> {
+    const { name, namespace, uid, resourceVersion } = object.metadata;
+    const path = `${objectPath(resource, name, namespace)}${subresource ? `/${subresource}` : ""}`;
+    const body = { ...patch, metadata: { ...patch.metadata, uid, resourceVersion } };
+    try {
+      return objectIn(await this.call({ method: "PATCH", path, body }), path);
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      // A binding whose Role is missing also answers 404, so only a read tells whether the object went.
+      const gone = error.status === 404 && (await this.get(resource, name, namespace))?.metadata.uid !== uid;
+      throw gone || error.status === 409 ? new Conflict(error.message) : error;
+    }
+  }
+
+  async delete(resource: string, object: KubeObject): Promise<void> {
+    const { name, namespace, uid, resourceVersion } = object.metadata;
+    const body = { preconditions: { uid, resourceVersion }, propagationPolicy: "Background" };
+    try {
+      await this.call({ method: "DELETE", path: objectPath(resource, name, namespace), body });
+    } catch (error) {
+      const moved = error instanceof ApiError && (error.status === 409 || error.status === 404);
+      throw moved ? new Conflict(error.message) : error;
+    }
+  }
+
+  /** An unserved version, a wrong scope and a proxy all answer 404 too. */
+  async #confirmNotInstalled(resource: string, notFound: ApiError): Promise<void> {
+    const served = await discover(this.call, resource);
+    if (!served) return;
+    const scope = served.namespaced ? "namespaced" : "cluster-scoped";
+    throw new Error(`${notFound.message} (the cluster serves it as ${served.resource}, ${scope})`);
+  }
+}

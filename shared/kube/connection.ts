@@ -1,0 +1,125 @@
+import type { IncomingMessage } from "node:http";
+import https from "node:https";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import type { KubeConfig } from "@kubernetes/client-node";
+import { beforeAbort } from "../deadline.ts";
+import { messageOf } from "../mistake.ts";
+import { ApiError, Unreachable } from "./errors.ts";
+import type { ApiRequest, ApiResponse, Connection } from "./transport.ts";
+
+const CREDENTIALS_MS = 60_000;
+const REPLY_MS = 30_000;
+
+/** Gives the cluster's kubeconfig. `refused` says that the last one just got a 401, so no cache may answer. */
+export type KubeConfigSource = (refused: boolean) => KubeConfig | Promise<KubeConfig>;
+
+interface Target {
+  readonly server: URL;
+  readonly options: https.RequestOptions;
+}
+
+async function targetOf(config: KubeConfig, agent: https.Agent): Promise<Target> {
+  const cluster = config.getCurrentCluster();
+  if (!cluster) throw new Error("the kubeconfig has no current context with a cluster");
+  const options: https.RequestOptions = {};
+  await config.applyToHTTPSOptions(options);
+  // The library's own agent opens a connection for each request, so it serves only where a proxy needs it.
+  return { server: new URL(cluster.server), options: cluster.proxyUrl ? options : { ...options, agent } };
+}
+
+function open({ server, options }: Target, request: ApiRequest, silenceMs: number): Promise<IncomingMessage> {
+  const query = Object.entries(request.query ?? {}).flatMap(([key, value]) =>
+    value ? `${key}=${encodeURIComponent(value)}` : [],
+  );
+  const path = `${server.pathname.replace(/\/$/, "")}${request.path}${query.length > 0 ? `?${query.join("&")}` : ""}`;
+  const headers = {
+    ...options.headers,
+    accept: request.accept ?? "application/json",
+    "content-type": request.method === "PATCH" ? "application/merge-patch+json" : "application/json",
+    "user-agent": "belay",
+  };
+  const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
+  return new Promise((resolve, reject) => {
+    const { method, signal } = request;
+    const sized = body ? { ...headers, "content-length": body.length } : headers;
+    const outgoing = https.request(server, { ...options, method, path, headers: sized, signal }, resolve);
+    outgoing.setTimeout(silenceMs, () => outgoing.destroy(new Error(`silent for ${silenceMs / 1000} s`)));
+    outgoing.on("error", (error: NodeJS.ErrnoException) => {
+      // An idle connection may have been closed while the function was frozen. Writes are guarded, so a repeat is safe.
+      const stale = outgoing.reusedSocket && error.code === "ECONNRESET";
+      if (stale) resolve(open({ server, options }, request, silenceMs));
+      else reject(error);
+    });
+    outgoing.end(body);
+  });
+}
+
+async function read(incoming: IncomingMessage): Promise<ApiResponse> {
+  const body = await text(incoming);
+  const retryAfter = incoming.headers["retry-after"] ?? "";
+  let parsed: unknown = body;
+  try {
+    if (incoming.headers["content-type"]?.includes("json")) parsed = JSON.parse(body);
+  } catch {
+    // JSON.parse would quote the body, which may be a Secret.
+    throw new Error("the reply is not JSON");
+  }
+  return {
+    status: incoming.statusCode ?? 0,
+    body: parsed,
+    retryAfterSeconds: /^\d+$/.test(retryAfter) ? Number(retryAfter) : undefined,
+  };
+}
+
+/** Raw JSON over kept-alive connections. Credentials are renewed by the clock, and after a 401. */
+export function connect(source: KubeConfigSource): Connection {
+  const agent = new https.Agent({ keepAlive: true });
+  let cached: { readonly target: Promise<Target>; readonly until: number } | undefined;
+
+  function target(refused?: Promise<Target>): Promise<Target> {
+    if (cached && cached.target !== refused && Date.now() < cached.until) return cached.target;
+    const loading = (async () => targetOf(await source(refused !== undefined), agent))();
+    cached = { target: loading, until: Date.now() + CREDENTIALS_MS };
+    loading.catch(() => {
+      if (cached?.target === loading) cached = undefined;
+    });
+    return loading;
+  }
+
+  async function exchange(request: ApiRequest, silenceMs: number): Promise<IncomingMessage> {
+    const first = target();
+    const incoming = await open(await beforeAbort(first, request.signal), request, silenceMs);
+    if (incoming.statusCode !== 401) return incoming;
+    incoming.resume();
+    return open(await beforeAbort(target(first), request.signal), request, silenceMs);
+  }
+
+  function unreachable({ method, path, signal }: ApiRequest, cause: unknown): Unreachable {
+    return new Unreachable(`${method} ${path}: ${signal?.aborted ? "out of time" : messageOf(cause)}`);
+  }
+
+  return {
+    async send(request) {
+      try {
+        return await read(await exchange(request, REPLY_MS));
+      } catch (error) {
+        throw unreachable(request, error);
+      }
+    },
+    async *watch(request) {
+      let incoming: IncomingMessage | undefined;
+      try {
+        incoming = await exchange(request, Number(request.query?.timeoutSeconds ?? 0) * 1000 + REPLY_MS);
+        if (incoming.statusCode !== 200) throw new ApiError(request, await read(incoming));
+        for await (const line of createInterface({ input: incoming })) if (line) yield JSON.parse(line);
+      } catch (error) {
+        if (error instanceof ApiError) throw error;
+        throw unreachable(request, error instanceof SyntaxError ? "the stream was cut" : error);
+      } finally {
+        incoming?.destroy();
+      }
+    },
+    close: () => agent.destroy(),
+  };
+}

@@ -1,0 +1,29 @@
+export interface ApiRequest {
+  readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  /** Already escaped. */
+  readonly path: string;
+  readonly query?: Readonly<Record<string, string | undefined>>;
+  /** Sent as JSON; for PATCH, as a merge patch. */
+  readonly body?: unknown;
+  readonly accept?: string;
+  readonly signal?: AbortSignal;
+}
+
+export interface ApiResponse {
+  readonly status: number;
+  /** Parsed JSON, or the text of a reply that is not JSON. */
+  readonly body: unknown;
+  readonly retryAfterSeconds?: number;
+}
+
+/** One exchange with an API server. It rejects only when no reply came. Tests inject faults here. */
+export type Transport = (request: ApiRequest) => Promise<ApiResponse>;
+
+/** The events of one watch, parsed. A refusal throws an ApiError. */
+export type WatchTransport = (request: ApiRequest) => AsyncIterable<unknown>;
+
+export interface Connection {
+  readonly send: Transport;
+  readonly watch: WatchTransport;
+  close(): void;
+}

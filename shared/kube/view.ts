@@ -1,0 +1,88 @@
+import type { Cluster, ListOptions } from "../policy/cluster.ts";
+import type { Client } from "./client.ts";
+import type { KubeObject, Labels } from "./object.ts";
+import { groupResource, NAMESPACES } from "./resource.ts";
+import { selects } from "./selector.ts";
+
+export interface Reader {
+  get(resource: string, name: string, namespace?: string): Promise<KubeObject | undefined>;
+  list(resource: string, options?: ListOptions): Promise<readonly KubeObject[]>;
+}
+
+function once<T>(cache: Map<string, T>, key: unknown[], load: () => T): T {
+  const text = JSON.stringify(key);
+  const value = cache.get(text) ?? load();
+  cache.set(text, value);
+  return value;
+}
+
+/** Asks each question once. It lives for one attempt at one pass, so every answer is newer than the pass's start. */
+export function freshReader(reader: Reader): Reader {
+  const gets = new Map<string, Promise<KubeObject | undefined>>();
+  const lists = new Map<string, Promise<readonly KubeObject[]>>();
+  return {
+    get: (...key) => once(gets, key, () => reader.get(...key)),
+    list: (...key) => once(lists, key, () => reader.list(...key)),
+  };
+}
+
+interface Index {
+  readonly all: readonly KubeObject[];
+  readonly byNamespace: ReadonlyMap<string, ReadonlyMap<string, KubeObject>>;
+}
+
+function indexOf(all: readonly KubeObject[]): Index {
+  const byNamespace = new Map<string, Map<string, KubeObject>>();
+  for (const object of all) {
+    const { namespace = "", name } = object.metadata;
+    byNamespace.set(namespace, (byNamespace.get(namespace) ?? new Map<string, KubeObject>()).set(name, object));
+  }
+  return { all, byNamespace };
+}
+
+/**
+ * Answers every question about a resource from one list of it, so that a survey's calls grow with pages and not with
+ * objects. Its answers may be old: they may show that nothing is to be done, but no write may rest on them.
+ */
+export function snapshotReader(client: Client): Reader {
+  const indexes = new Map<string, Promise<Index>>();
+  const index = (resource: string, metadataOnly = false): Promise<Index> =>
+    once(indexes, [resource, metadataOnly], async () => indexOf(await client.list(resource, { metadataOnly })));
+  return {
+    get: async (resource, name, namespace = "") => (await index(resource)).byNamespace.get(namespace)?.get(name),
+    async list(resource, { namespace, selector, metadataOnly } = {}) {
+      const { all, byNamespace } = await index(resource, metadataOnly);
+      const scoped = namespace ? [...(byNamespace.get(namespace)?.values() ?? [])] : all;
+      return selector ? scoped.filter((object) => selects(selector, object.metadata.labels)) : scoped;
+    },
+  };
+}
+
+export interface ViewOptions {
+  readonly cluster: { readonly name: string; readonly labels: Labels };
+  readonly now: Date;
+  readonly reader: Reader;
+  /** What the policy declared. RBAC grants no more, and this says so in plainer words, offline too. */
+  readonly reads: readonly string[];
+  /** The one namespace that the pass covers. */
+  readonly scope?: string;
+}
+
+export function clusterView({ cluster, now, reader, reads, scope }: ViewOptions): Cluster {
+  function declared(resource: string): string {
+    if (reads.includes(resource) || reads.map(groupResource).includes(groupResource(resource))) return resource;
+    throw new Error(`the policy reads ${resource} without declaring it: add it to \`reads\``);
+  }
+  return {
+    name: cluster.name,
+    labels: cluster.labels,
+    now,
+    get: async (resource, name, namespace) => reader.get(declared(resource), name, namespace || undefined),
+    list: async (resource, options) => reader.list(declared(resource), options),
+    async namespaces() {
+      if (scope === undefined) return reader.list(declared(NAMESPACES), { metadataOnly: true });
+      const namespace = await reader.get(declared(NAMESPACES), scope);
+      return namespace ? [namespace] : [];
+    },
+  };
+}

@@ -1,0 +1,42 @@
+import { type Manifest, ownValue } from "../kube/object.ts";
+import { allow, BELAY, deny, type Guard, guard } from "./guard.ts";
+
+/** The labels by which a sync finds what it owns. They are stored in clusters: their meaning never changes. */
+export const MARKS = {
+  policy: "belay.dev/policy",
+  sourceName: "belay.dev/source-name",
+  sourceNamespace: "belay.dev/source-namespace",
+  sourceUid: "belay.dev/source-uid",
+  /** `delete` on objects that must not outlive their policy. */
+  whenDropped: "belay.dev/when-dropped",
+  /** Seconds since 1970. */
+  expires: "belay.dev/expires",
+} as const;
+
+export const MARK_KEYS: readonly string[] = Object.values(MARKS);
+
+function markChangedCel(key: string): string {
+  const on = (object: string): string =>
+    `(has(${object}.metadata.labels) && "${key}" in ${object}.metadata.labels ? ["" + ${object}.metadata.labels["${key}"]] : [])`;
+  return `${on("object")} != ${on("oldObject")}`;
+}
+
+/** Without its marks Belay could not revoke a binding, and with forged ones it would delete a stranger's. */
+export function ownershipGuard(owned: readonly string[]): Guard {
+  const mark = (object: Manifest | null, key: string): string | undefined => ownValue(object?.metadata?.labels, key);
+  return guard({
+    name: "belay-ownership",
+    match: {
+      resources: [...new Set(owned)].sort(),
+      operations: ["UPDATE"],
+      selector: { matchExpressions: [{ key: MARKS.policy, operator: "Exists" }] },
+    },
+    skipCallers: BELAY,
+    prefilter: MARK_KEYS.map(markChangedCel).join(" || "),
+    decide({ object, oldObject }) {
+      const changed = MARK_KEYS.filter((key) => mark(object, key) !== mark(oldObject, key));
+      if (changed.length === 0) return allow();
+      return deny(`only Belay may change ${changed.join(", ")}: it finds what it owns by these labels`);
+    },
+  });
+}

@@ -1,0 +1,54 @@
+import { hasFinalizer, isRecord, type KubeObject } from "../kube/object.ts";
+import { NAMESPACES, sameResource } from "../kube/resource.ts";
+import { selects } from "../kube/selector.ts";
+import type { Cluster } from "../policy/cluster.ts";
+import { type Filter, passesFilter } from "../policy/match.ts";
+import type { Stored, Write } from "./write.ts";
+
+// These writes touch finalizers alone: one label more, and an RBAC object's write counts as an escalation.
+
+export function addFinalizer({ resource, object }: Stored, finalizer: string): Write {
+  const finalizers = [...(object.metadata.finalizers ?? []), finalizer];
+  return { verb: "hold", resource, object, patch: { metadata: { finalizers } }, why: `add ${finalizer}` };
+}
+
+export function removeFinalizers({ resource, object }: Stored, removed: readonly string[], why: string): Write {
+  const finalizers = (object.metadata.finalizers ?? []).filter((finalizer) => !removed.includes(finalizer));
+  return { verb: "release", resource, object, patch: { metadata: { finalizers } }, why };
+}
+
+function claims(fields: unknown, finalizer: string): boolean {
+  const metadata = isRecord(fields) ? fields["f:metadata"] : undefined;
+  const finalizers = isRecord(metadata) ? metadata["f:finalizers"] : undefined;
+  return isRecord(finalizers) && `v:${JSON.stringify(finalizer)}` in finalizers;
+}
+
+/**
+ * A pack may share a finalizer's name with the controller that it replaces. managedFields tell who wrote it: that
+ * controller, Belay, or nobody, where admission added it. `untracked` answers for an object that has no managedFields.
+ */
+export function placedByBelay(object: KubeObject, finalizer: string, untracked: boolean): boolean {
+  if (!hasFinalizer(object, finalizer)) return false;
+  if (finalizer.startsWith("belay.dev/")) return true;
+  const { managedFields = [] } = object.metadata;
+  if (managedFields.length === 0) return untracked;
+  return managedFields.every(({ manager, fieldsV1 }) => manager === "belay" || !claims(fieldsV1, finalizer));
+}
+
+/** Whether an object passes any of a policy's filters for its resource. */
+export async function isTarget(
+  targets: readonly { resource: string; filter: Filter }[],
+  { resource, object }: Stored,
+  cluster: Cluster,
+): Promise<boolean> {
+  for (const { filter } of targets.filter((target) => sameResource(target.resource, resource))) {
+    if (!passesFilter(filter, object)) continue;
+    const isNamespace = sameResource(resource, NAMESPACES);
+    const name = isNamespace ? object.metadata.name : object.metadata.namespace;
+    if (!filter.namespaceSelector || !name) return true;
+    const namespace = isNamespace ? object : await cluster.get(NAMESPACES, name);
+    const labels = { "kubernetes.io/metadata.name": name, ...namespace?.metadata.labels };
+    if (selects(filter.namespaceSelector, labels)) return true;
+  }
+  return false;
+}

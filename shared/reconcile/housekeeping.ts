@@ -1,0 +1,101 @@
+import type { Placed } from "../config/deployment.ts";
+import { type ClusterRecord, type ClusterStatus, CONFIG_MAPS, readStatus, recordHash } from "../install/record.ts";
+import type { Client } from "../kube/client.ts";
+import type { KubeObject } from "../kube/object.ts";
+import { groupResource, sameResource } from "../kube/resource.ts";
+import type { Hold } from "../policy/hold.ts";
+import { finalizerOf, targetsOf } from "../policy/policy.ts";
+import type { Sync } from "../policy/sync.ts";
+import { eachOf, type Pass, untilSettled } from "./pass.ts";
+import { markOf, markValue } from "./sync/marks.ts";
+import { type Fate, takeBackFinalizer, takeBackObjects } from "./take-back.ts";
+
+export const HEARTBEAT_MS = 5 * 60_000;
+export const RELAY_SILENT_MS = 3 * HEARTBEAT_MS;
+const WHY = "its policy left the config";
+
+export function writeStatus(client: Client, data: ClusterStatus): Promise<void> {
+  return untilSettled(async () => {
+    const { object } = await readStatus(client);
+    if (object) await client.patch(CONFIG_MAPS, object, { data });
+    return "done";
+  });
+}
+
+function ownership(policies: readonly { name: string; owns: readonly string[] }[]): Set<string> {
+  return new Set(
+    policies.flatMap(({ name, owns }) => owns.map((resource) => `${markValue(name)} ${groupResource(resource)}`)),
+  );
+}
+
+/**
+ * Takes back what dropped policies left, and tells whether nothing remains.
+ * Access goes as soon as the running functions do not declare it. The rest waits until the record retires its policy:
+ * one that is recorded and unknown may only be ahead of the deploy.
+ */
+export async function takeBackDropped(
+  pass: Pass,
+  running: readonly Placed<Hold | Sync>[],
+  record: ClusterRecord,
+): Promise<boolean> {
+  const policies = running.map(({ policy }) => policy);
+  const retired = record.policies.filter((policy) => policy.retired);
+  const ahead = record.policies.filter((policy) => !policy.retired);
+  const finalizers = retired.flatMap((policy) =>
+    (policy.finalizer === undefined ? [] : policy.resources)
+      .filter((resource) => {
+        const covers = (finalizer: string | undefined, resources: readonly string[]): boolean =>
+          finalizer === policy.finalizer && resources.some((other) => sameResource(other, resource));
+        return (
+          !policies.some((other) =>
+            covers(
+              finalizerOf(other),
+              targetsOf(other).map((target) => target.resource),
+            ),
+          ) && !ahead.some((other) => covers(other.finalizer, other.resources))
+        );
+      })
+      .map((resource) => () => takeBackFinalizer(pass, policy, resource, WHY)),
+  );
+
+  const declared = ownership(policies.filter((policy) => policy.kind === "sync"));
+  const dropped = ownership(retired);
+  const recorded = ownership(ahead);
+  let lingering = 0;
+  const owned = new Map(
+    record.policies.flatMap(({ owns }) => owns).map((resource) => [groupResource(resource), resource]),
+  );
+  const objects = [...owned.values()].map((resource) => async () => {
+    function fateOf(object: KubeObject): Fate {
+      const claim = `${markOf(object, "policy")} ${groupResource(resource)}`;
+      if (declared.has(claim)) return "leave";
+      if (markOf(object, "whenDropped") === "delete") return "delete";
+      return dropped.has(claim) && !recorded.has(claim) ? "unmark" : "leave";
+    }
+    const left = await takeBackObjects(pass, resource, fateOf, WHY);
+    lingering += left;
+  });
+  await eachOf(pass, [...objects, ...finalizers], (task) => task());
+  return lingering === 0;
+}
+
+/** A cluster's own turn in a sweep. `converged` says whether every running policy's objects are as declared. */
+export async function keepHouse(
+  pass: Pass,
+  running: readonly Placed<Hold | Sync>[],
+  { record, revision, converged }: { record: ClusterRecord; revision: string; converged(): Promise<boolean> },
+): Promise<void> {
+  if (record.revision !== revision) {
+    const message = `the cluster is installed at revision ${record.revision} and the functions run ${revision}: run \`belay install\`, then deploy`;
+    pass.report({ type: "revision-differs", message });
+  }
+  const { object, settled, heartbeat = String(object?.metadata.creationTimestamp) } = await readStatus(pass.client);
+  if (pass.cluster.relay && pass.now.getTime() - Date.parse(heartbeat) > RELAY_SILENT_MS) {
+    pass.report({ type: "relay-silent", message: `the relay has been silent since ${heartbeat}` });
+  }
+  const clean = await takeBackDropped(pass, running, record);
+  const due =
+    record.revision === revision && record.policies.some(({ retired }) => retired) && settled !== recordHash(record);
+  // A changed policy may still need its old rights, such as `bind` on the role that it no longer grants.
+  if (clean && due && (await converged())) await writeStatus(pass.client, { settled: recordHash(record) });
+}

@@ -1,0 +1,67 @@
+import { createHash } from "node:crypto";
+import { withoutTokens } from "../kube/errors.ts";
+import { isRecord, type KubeObject, type NamedManifest } from "../kube/object.ts";
+import type { Notice } from "../policy/sync.ts";
+import { describeKey, type Pass } from "./pass.ts";
+import { keyOf } from "./write.ts";
+
+export const EVENTS = "events.k8s.io/v1/events";
+const NOTE_BYTES = 1024;
+
+/** A policy's own error may quote the Secret that it worked on. */
+export function withoutSecrets(text: string, object: KubeObject | undefined): string {
+  const encoded = object?.kind === "Secret" && isRecord(object.data) ? Object.values(object.data).map(String) : [];
+  return encoded
+    .flatMap((value) => [value, Buffer.from(value, "base64").toString().trim()])
+    .filter((value) => value !== "")
+    .reduce((rest, value) => rest.replaceAll(value, "<secret>"), withoutTokens(text));
+}
+
+/**
+ * Records an Event once: its name is a hash of what it says, and of `occasion`.
+ * Best-effort, since a terminating namespace refuses Events; the log is the record.
+ */
+export async function notify(pass: Pass, regarding: NamedManifest, notice: Notice, occasion = ""): Promise<void> {
+  if (pass.mode !== "enforce") return;
+  const { apiVersion, kind } = regarding;
+  const { name, namespace, uid } = regarding.metadata;
+  const { type, reason, action = reason, controller = "belay.dev/belay" } = notice;
+  const note = Buffer.from(notice.note)
+    .subarray(0, NOTE_BYTES - 4)
+    .toString();
+  const hash = createHash("sha256").update(JSON.stringify([kind, name, uid, reason, note, occasion]));
+  const metadata = { name: `belay.${hash.digest("hex").slice(0, 24)}`, namespace: namespace ?? "default" };
+  try {
+    if (!occasion && (await pass.client.get(EVENTS, metadata.name, metadata.namespace))) return;
+    await pass.client.create(EVENTS, {
+      apiVersion: "events.k8s.io/v1",
+      kind: "Event",
+      metadata,
+      eventTime: pass.now.toISOString().replace("Z", "000Z"),
+      reportingController: controller,
+      reportingInstance: "belay",
+      regarding: { apiVersion, kind, name, namespace, uid },
+      type,
+      reason,
+      action,
+      note,
+    });
+  } catch {
+    return;
+  }
+}
+
+export interface Problem {
+  readonly resource: string;
+  readonly object: NamedManifest;
+  readonly reason: string;
+  readonly why: string;
+}
+
+/** Something that no retry can mend. The Event goes on `source` where there is one, else on the object. */
+export async function reportProblem(pass: Pass, problem: Problem, source?: KubeObject): Promise<void> {
+  const object = keyOf(problem);
+  const message = `${describeKey(object)}: ${problem.why}`;
+  pass.report({ type: "problem", policy: pass.policy, object, message });
+  await notify(pass, source ?? problem.object, { type: "Warning", reason: problem.reason, note: message });
+}

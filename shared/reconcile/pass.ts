@@ -1,0 +1,123 @@
+import pMap from "p-map";
+import type { ClusterConfig } from "../config/config.ts";
+import type { Placed } from "../config/deployment.ts";
+import type { Client } from "../kube/client.ts";
+import { Conflict, isRefusal, Unreachable } from "../kube/errors.ts";
+import { type KubeObject, qualifiedName } from "../kube/object.ts";
+import { groupResource } from "../kube/resource.ts";
+import { clusterView, type Reader } from "../kube/view.ts";
+import type { Cluster } from "../policy/cluster.ts";
+import type { Hold } from "../policy/hold.ts";
+import { type Policy, readsOf } from "../policy/policy.ts";
+import type { ObjectKey, Reporter } from "../report.ts";
+import { accessChange, keyOf, type Stored, type Write } from "./write.ts";
+
+/** Everything that a pass may touch. */
+export interface Pass {
+  readonly cluster: ClusterConfig;
+  readonly client: Client;
+  readonly now: Date;
+  readonly report: Reporter;
+  /** The name under which its writes are reported. */
+  readonly policy: string;
+  /** `plan` makes no write at all, and `warn` only those that take back what Belay placed. */
+  readonly mode: "enforce" | "warn" | "plan";
+  /** The cluster's holds, for following a wait from one to the next. */
+  readonly holds: readonly Placed<Hold>[];
+  /** Told of each write that is made, or in `plan` that would be. */
+  readonly onWrite?: (write: Write) => void;
+}
+
+const ATTEMPTS = 8;
+const CONCURRENCY = 16;
+/** A wait longer than this is reported as stuck. */
+const STUCK_AFTER_MS = 60 * 60_000;
+
+export function describeKey({ resource, ...metadata }: ObjectKey): string {
+  return `${groupResource(resource)} ${qualifiedName(metadata)}`;
+}
+
+export function viewFor(pass: Pass, policy: Policy, reader: Reader, scope?: string): Cluster {
+  return clusterView({ cluster: pass.cluster, now: pass.now, reader, reads: readsOf(policy), scope });
+}
+
+async function send(client: Client, write: Write): Promise<KubeObject> {
+  switch (write.verb) {
+    case "create":
+      return client.create(write.resource, write.object);
+    case "delete":
+      await client.delete(write.resource, write.object);
+      return write.object;
+    default:
+      return client.patch(write.resource, write.object, write.patch, write.verb === "status" ? "status" : undefined);
+  }
+}
+
+/** Gives the object as it was stored, or undefined where the mode leaves the write out. */
+export async function perform(pass: Pass, write: Write): Promise<KubeObject | undefined> {
+  const made = pass.mode === "enforce" || (pass.mode === "warn" && write.takesBack === true);
+  const stored = made ? await send(pass.client, write) : undefined;
+  if (made || pass.mode === "plan") pass.onWrite?.(write);
+  const object = keyOf({ resource: write.resource, object: stored ?? write.object });
+  pass.report({
+    type: made ? "wrote" : "would",
+    policy: pass.policy,
+    verb: write.verb,
+    object,
+    access: accessChange(write),
+    message: `${write.verb} ${describeKey(object)}: ${write.why}`,
+  });
+  return stored;
+}
+
+/** Repeats `attempt`, which reads anew each time, while it loses a race or asks to. */
+export async function untilSettled(attempt: () => Promise<"done" | "again">): Promise<void> {
+  for (let count = 0; count < ATTEMPTS; count++) {
+    try {
+      if ((await attempt()) === "done") return;
+    } catch (error) {
+      if (!(error instanceof Conflict)) throw error;
+    }
+  }
+  throw new Error(`the objects changed under ${ATTEMPTS} attempts in a row`);
+}
+
+/**
+ * Works on every item even if some fail, then throws the first failure, preferring one that is no Conflict.
+ * It starts no more once the cluster is out of reach or time.
+ */
+export async function eachOf<T>(
+  pass: Pick<Pass, "client">,
+  items: Iterable<T>,
+  work: (item: T) => Promise<unknown>,
+  concurrency = CONCURRENCY,
+): Promise<void> {
+  const errors: unknown[] = [];
+  let reachable = true;
+  async function attempt(item: T): Promise<void> {
+    if (!reachable) return;
+    try {
+      await work(item);
+    } catch (error) {
+      errors.push(error);
+      if (error instanceof Unreachable || pass.client.signal?.aborted) reachable = false;
+    }
+  }
+  await pMap(items, attempt, { concurrency });
+  if (errors.length > 0) throw errors.find((error) => !(error instanceof Conflict)) ?? errors[0];
+}
+
+/** A terminating namespace takes nothing new, and needs nothing new. */
+export function isNamespaceTerminating(error: unknown): boolean {
+  return isRefusal(error) && error.reasons.includes("NamespaceTerminating");
+}
+
+export function waitedMs(pass: Pass, { object }: Stored): number {
+  return pass.now.getTime() - Date.parse(object.metadata.deletionTimestamp ?? "");
+}
+
+export function reportWait(pass: Pass, held: Stored, why: string): void {
+  const object = keyOf(held);
+  const type = waitedMs(pass, held) > STUCK_AFTER_MS ? "stuck" : "waiting";
+  pass.report({ type, policy: pass.policy, object, message: `${describeKey(object)} ${why}` });
+}

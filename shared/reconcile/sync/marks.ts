@@ -1,0 +1,53 @@
+import { createHash } from "node:crypto";
+import { type KubeObject, type Labels, ownValue } from "../../kube/object.ts";
+import { LABEL_VALUE } from "../../kube/selector.ts";
+import { MARK_KEYS, MARKS } from "../../policy/ownership.ts";
+import type { Sync } from "../../policy/sync.ts";
+import type { Stored, Write } from "../write.ts";
+
+/** A source as its objects' labels name it. A sync with no source has the empty key. */
+export interface SourceKey {
+  readonly namespace: string;
+  /** As `markValue` gives it. */
+  readonly name: string;
+}
+
+/** A name as a label value: itself where that is allowed, else its start and a hash. */
+export function markValue(name: string): string {
+  if (LABEL_VALUE.test(name)) return name;
+  const start = name.replace(/[^A-Za-z0-9.-]/g, "-").replace(/^[.-]*/, "");
+  return `${start.slice(0, 46) || "x"}_${createHash("sha256").update(name).digest("hex").slice(0, 16)}`;
+}
+
+export function isHashed(value: string): boolean {
+  return /_[0-9a-f]{16}$/.test(value);
+}
+
+export function keyOfSource({ name, namespace = "" }: { name: string; namespace?: string }): SourceKey {
+  return { namespace, name: markValue(name) };
+}
+
+export function markedSource(labels: Labels | undefined): SourceKey {
+  return { namespace: ownValue(labels, MARKS.sourceNamespace) ?? "", name: ownValue(labels, MARKS.sourceName) ?? "" };
+}
+
+export function markOf({ metadata }: KubeObject, mark: keyof typeof MARKS): string | undefined {
+  return ownValue(metadata.labels, MARKS[mark]);
+}
+
+/** Every mark, with null for those that must be absent. */
+export function marksFor(sync: Sync, source: KubeObject | undefined): Record<string, string | null> {
+  return {
+    [MARKS.policy]: markValue(sync.name),
+    [MARKS.sourceName]: source ? markValue(source.metadata.name) : null,
+    [MARKS.sourceNamespace]: source?.metadata.namespace ?? null,
+    [MARKS.sourceUid]: source?.metadata.uid ?? null,
+    [MARKS.whenDropped]: sync.whenDropped === "delete" ? "delete" : null,
+    [MARKS.expires]: sync.expires ? String(Math.max(0, Math.floor(Date.parse(sync.expires) / 1000))) : null,
+  };
+}
+
+export function unmark({ resource, object }: Stored, why: string): Write {
+  const labels = Object.fromEntries(MARK_KEYS.map((key) => [key, null]));
+  return { verb: "unmark", resource, object, patch: { metadata: { labels } }, why };
+}

@@ -1,0 +1,138 @@
+import type { Placed } from "../../config/deployment.ts";
+import { isTerminating, type KubeObject } from "../../kube/object.ts";
+import type { LabelSelector } from "../../kube/selector.ts";
+import { freshReader } from "../../kube/view.ts";
+import { messageOf } from "../../mistake.ts";
+import { MARKS } from "../../policy/ownership.ts";
+import { targetsOf } from "../../policy/policy.ts";
+import type { Sync } from "../../policy/sync.ts";
+import { notify, reportProblem, withoutSecrets } from "../notices.ts";
+import { describeKey, eachOf, type Pass, reportWait, untilSettled } from "../pass.ts";
+import { keyOf, type Stored, type Write } from "../write.ts";
+import { type Applying, applyMissing, applyStep } from "./apply.ts";
+import { isHashed, keyOfSource, markedSource, markOf, markValue, type SourceKey } from "./marks.ts";
+import { controllerUid, planSync, type SyncPlan } from "./plan.ts";
+
+/** A replaced object normally goes at once. One that stays longer than this is held by someone. */
+const LINGERING_MS = 60_000;
+
+export function hasDependents(sync: Sync): boolean {
+  return sync.source !== undefined && sync.dependents === true;
+}
+
+/** Lists each owned resource, in one namespace or all. */
+export async function listOwnable(
+  pass: Pass,
+  sync: Sync,
+  selector?: LabelSelector,
+  namespace?: string,
+): Promise<Stored[]> {
+  const lists = sync.owns.map(async (resource) => {
+    if (namespace && !(await pass.client.describe(resource))?.namespaced) return [];
+    const found: Stored[] = [];
+    for await (const { items } of pass.client.pages(resource, { selector, namespace })) {
+      // managedFields are most of a small object's size, and no sync needs them.
+      for (const item of items)
+        found.push({ resource, object: { ...item, metadata: { ...item.metadata, managedFields: undefined } } });
+    }
+    return found;
+  });
+  return (await Promise.all(lists)).flat();
+}
+
+function listForSource(pass: Pass, sync: Sync, key: SourceKey, scope: string | undefined): Promise<Stored[]> {
+  if (hasDependents(sync)) return listOwnable(pass, sync, undefined, key.namespace || scope);
+  const matchLabels = { [MARKS.policy]: markValue(sync.name), ...(key.name && { [MARKS.sourceName]: key.name }) };
+  return listOwnable(pass, sync, { matchLabels }, scope);
+}
+
+async function readSource(pass: Pass, sync: Sync, { name, namespace }: SourceKey): Promise<Stored | undefined> {
+  const [target] = targetsOf(sync);
+  if (!target || !name) return undefined;
+  const { resource } = target;
+  // Labels that name a source in the wrong scope name no source.
+  const served = await pass.client.describe(resource);
+  if (served && served.namespaced !== Boolean(namespace)) return undefined;
+  const object = isHashed(name)
+    ? (await pass.client.list(resource, { namespace })).find(({ metadata }) => keyOfSource(metadata).name === name)
+    : await pass.client.get(resource, name, namespace);
+  return object && { resource, object };
+}
+
+function belongsTo(sync: Sync, key: SourceKey, source: KubeObject | undefined, object: KubeObject): boolean {
+  const policy = markOf(object, "policy");
+  if (policy === undefined) return source !== undefined && controllerUid(object) === source.metadata.uid;
+  const { namespace, name } = markedSource(object.metadata.labels);
+  // A sync with no source also answers for what it made while it had one.
+  const named = sync.source === undefined || (namespace === key.namespace && name === key.name);
+  return policy === markValue(sync.name) && named;
+}
+
+async function reportWaits({ pass, source }: Applying, plan: SyncPlan, stored: Stored | undefined): Promise<void> {
+  for (const blocked of plan.blocked) {
+    const { deletionTimestamp = "", finalizers = [] } = blocked.object.metadata;
+    const why = `it must be replaced, and waits on the finalizers ${finalizers.join(", ")}`;
+    if (pass.now.getTime() - Date.parse(deletionTimestamp) < LINGERING_MS) reportWait(pass, blocked, why);
+    else await reportProblem(pass, { ...blocked, reason: "ReplaceBlocked", why }, source);
+  }
+  const [awaited, ...others] = plan.leaving ?? [];
+  if (!stored || !awaited || plan.steps.length > 0 || !isTerminating(stored.object)) return;
+  reportWait(
+    pass,
+    stored,
+    `waits on ${describeKey(keyOf(awaited))}${others.length > 0 ? ` and ${others.length} more` : ""}`,
+  );
+}
+
+/** Runs every phase even where one fails, and then throws the first failure, preferring one that is no Conflict. */
+async function apply(applying: Applying, plan: SyncPlan): Promise<void> {
+  const { pass, source } = applying;
+  const phases = [
+    () => eachOf(pass, plan.steps, (step) => applyStep(applying, step)),
+    () => eachOf(pass, plan.labels, (write) => applyStep(applying, { writes: [write] })),
+    () => applyMissing(applying, plan.missing),
+    () => applyStep(applying, { writes: plan.status ? [plan.status] : [] }),
+    () => eachOf(pass, plan.events, async (notice) => source && notify(pass, source, notice)),
+  ];
+  await eachOf(pass, phases, (phase) => phase(), 1);
+  if (plan.retry !== undefined) throw new Error(plan.retry);
+}
+
+/**
+ * Brings what one source owns in line, in one namespace or all.
+ * It reads what it owns before the source, so that nothing made for a newer source is judged by an older one.
+ */
+export function syncPass(pass: Pass, placed: Placed<Sync>, key: SourceKey, namespace?: string): Promise<void> {
+  const { policy: sync } = placed;
+  let scope = namespace;
+  return untilSettled(async () => {
+    const listed = await listForSource(pass, sync, key, scope);
+    const source = await readSource(pass, sync, key);
+    const found = listed.filter(({ object }) => belongsTo(sync, key, source?.object, object));
+    const plan = await planSync(pass, placed, { found, source, scope, reader: freshReader(pass.client) }).catch(
+      (error: unknown) => {
+        throw source?.object.kind === "Secret" ? new Error(withoutSecrets(messageOf(error), source.object)) : error;
+      },
+    );
+    // Whether a finalizer may go depends on every namespace.
+    if (plan.leaving && scope !== undefined) {
+      scope = undefined;
+      return "again";
+    }
+    let written = 0;
+    const onWrite = (write: Write): void => {
+      written++;
+      pass.onWrite?.(write);
+    };
+    const applying = { pass: { ...pass, onWrite }, sync, source: source?.object };
+    if (plan.first) {
+      await applyStep(applying, { writes: [plan.first] });
+      if (written > 0 && pass.mode !== "plan") return "again";
+      // Nothing may be made for a source that could go without a trace, but what is revoked still goes.
+      if (pass.mode === "enforce") return apply(applying, { ...plan, missing: [] }).then(() => "done");
+    }
+    await apply(applying, plan);
+    await reportWaits(applying, plan, source);
+    return plan.leaving && written > 0 && pass.mode === "enforce" ? "again" : "done";
+  });
+}

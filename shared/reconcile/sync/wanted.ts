@@ -1,0 +1,103 @@
+import * as v from "valibot";
+import { type Client, isKubeObject } from "../../kube/client.ts";
+import { isRecord, type KubeObject, type NamedManifest, qualifiedName } from "../../kube/object.ts";
+import { normaliseSubjects, RBAC_GROUP } from "../../kube/subjects.ts";
+import { formatPath, pathOf } from "../../mistake.ts";
+import type { Desired, Sync } from "../../policy/sync.ts";
+import { isBinding, subjectsOf } from "../write.ts";
+import { marksFor } from "./marks.ts";
+
+export interface Wanted {
+  readonly resource: string;
+  readonly object: NamedManifest;
+}
+
+const storedSchema = v.custom<KubeObject>(isKubeObject);
+const desiredSchema = v.strictObject({
+  objects: v.optional(
+    v.array(
+      v.object({
+        apiVersion: v.string(),
+        kind: v.string(),
+        metadata: v.object({ name: v.pipe(v.string(), v.nonEmpty()), namespace: v.optional(v.string()) }),
+      }),
+    ),
+  ),
+  keep: v.optional(v.array(storedSchema)),
+  labels: v.optional(v.array(v.object({ resource: v.string(), object: storedSchema, set: v.custom(isRecord) }))),
+  status: v.optional(v.custom(isRecord)),
+  events: v.optional(
+    v.array(v.object({ type: v.picklist(["Normal", "Warning"]), reason: v.string(), note: v.string() })),
+  ),
+  retry: v.optional(v.string()),
+});
+
+/** A malformed answer, such as a bare list or a misspelt key, would otherwise read as "delete everything". */
+export function checkedDesired(desired: Desired): Desired {
+  const [issue] = v.safeParse(desiredSchema, desired).issues ?? [];
+  if (Array.isArray(desired) || issue) {
+    const where = issue && formatPath(pathOf(issue));
+    throw new Error(
+      `the sync must return { objects, keep, labels, status, events }${where ? `; ${where} does not fit` : ""}`,
+    );
+  }
+  return desired;
+}
+
+export function identityOf({ resource, object }: Wanted): string {
+  return `${resource} ${qualifiedName(object.metadata)}`;
+}
+
+/** A binding always declares its whole subject list, in the form that the API server stores. */
+function bindingFields(binding: NamedManifest, namespace: string | undefined): Record<string, unknown> {
+  const roleRef = isRecord(binding.roleRef) ? { ...binding.roleRef, apiGroup: RBAC_GROUP } : undefined;
+  return { roleRef, subjects: normaliseSubjects(subjectsOf(binding), namespace) };
+}
+
+/** Gives each desired object its resource, its marks and, for `dependents`, its owner. Keyed by `identityOf`. */
+export async function wantedObjects(
+  client: Client,
+  sync: Sync,
+  source: KubeObject | undefined,
+  objects: readonly NamedManifest[],
+): Promise<Map<string, Wanted>> {
+  const wanted = new Map<string, Wanted>();
+  if (objects.length === 0) return wanted;
+  const served = await Promise.all(sync.owns.map((resource) => client.describe(resource)));
+  const marks = marksFor(sync, source);
+  const owner = sync.source !== undefined && sync.dependents ? source : undefined;
+  const controller = owner && {
+    apiVersion: owner.apiVersion,
+    kind: owner.kind,
+    name: owner.metadata.name,
+    uid: owner.metadata.uid,
+    controller: true,
+    blockOwnerDeletion: true,
+  };
+  for (const object of objects) {
+    const at = served.findIndex((one) => one?.apiVersion === object.apiVersion && one.kind === object.kind);
+    const resource = sync.owns[at];
+    const called = `${object.kind} ${qualifiedName(object.metadata)}`;
+    if (!resource)
+      throw new Error(`${called}: ${object.apiVersion} ${object.kind} is not in \`owns\`, or not installed`);
+    const namespace = object.metadata.namespace || owner?.metadata.namespace;
+    if (served[at]?.namespaced !== Boolean(namespace))
+      throw new Error(`${called} ${namespace ? "takes no" : "needs a"} namespace`);
+    if (owner?.metadata.namespace && namespace !== owner.metadata.namespace) {
+      throw new Error(`${called} is a dependent, so it must be in its source's namespace`);
+    }
+    const metadata = {
+      ...object.metadata,
+      namespace,
+      labels: Object.assign({}, object.metadata.labels, marks),
+      ...(controller && { ownerReferences: [controller, ...(object.metadata.ownerReferences ?? [])] }),
+    };
+    const one = {
+      resource,
+      object: { ...object, ...(isBinding(resource) && bindingFields(object, namespace)), metadata },
+    };
+    if (wanted.has(identityOf(one))) throw new Error(`${called} is desired twice`);
+    wanted.set(identityOf(one), one);
+  }
+  return wanted;
+}
