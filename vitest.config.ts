@@ -30,7 +30,7 @@ export default defineConfig({
     projects: [
       suite("unit", 60),
       suite("conformance", 120),
-      suite("cluster", 120),
+      suite("cluster", 120, ["test/support/setup.ts"]),
       suite("simulation", 300),
       suite("aws", 300),
     ],

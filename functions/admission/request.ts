@@ -1,0 +1,67 @@
+import { createHash } from "node:crypto";
+import type { APIGatewayProxyEventV2 } from "aws-lambda";
+import { MAX_REVIEW_BYTES, parseReview, type Review } from "../../shared/admission/review.ts";
+import type { ClusterConfig } from "../../shared/config/config.ts";
+import { formatPath, Mistake } from "../../shared/mistake.ts";
+
+/** What admission reads of API Gateway's payload 2.0. */
+export type HttpEvent = Pick<APIGatewayProxyEventV2, "rawPath" | "rawQueryString" | "body" | "isBase64Encoded"> & {
+  readonly requestContext: { readonly http: { readonly method: string } };
+};
+
+/** A request that gets no verdict. Its message is logged, so it quotes nothing of the request; `detail` may. */
+export class Rejection extends Error {
+  override readonly name = "Rejection";
+  readonly status: number;
+  readonly cluster: string | undefined;
+  readonly detail: string | undefined;
+
+  constructor(status: number, message: string, cluster?: ClusterConfig, detail?: string) {
+    super(message);
+    this.status = status;
+    this.cluster = cluster?.name;
+    this.detail = detail;
+  }
+}
+
+export interface Webhook {
+  readonly cluster: ClusterConfig;
+  readonly phase: "validate" | "mutate";
+  readonly route: string | undefined;
+}
+
+// A named stage or a custom domain's base path may come first.
+const PATH = /\/clusters\/([^/]+)\/([^/]+)\/(validate|mutate)(?:\/([\w.-]+))?$/;
+
+/** Compares hashes, so the time that it takes tells nothing about the token. */
+export function authenticate(event: HttpEvent, clusters: ReadonlyMap<string, ClusterConfig>): Webhook {
+  const [, name = "", token, phase, route] = PATH.exec(event.rawPath) ?? [];
+  if (token === undefined) throw new Rejection(404, "expected /clusters/<cluster>/<token>/validate or …/mutate");
+  const cluster = clusters.get(name);
+  if (!cluster) throw new Rejection(404, "no cluster of this name is in the config");
+  if (!cluster.tokenSha256.includes(createHash("sha256").update(token).digest("hex"))) {
+    throw new Rejection(403, "the token is not this cluster's", cluster);
+  }
+  if (event.requestContext.http.method !== "POST") throw new Rejection(405, "a review is sent with POST", cluster);
+  return { cluster, phase: phase === "mutate" ? "mutate" : "validate", route };
+}
+
+export function reviewIn({ body = "", isBase64Encoded }: HttpEvent, cluster: ClusterConfig): Review {
+  const text = isBase64Encoded ? Buffer.from(body, "base64").toString() : body;
+  if (Buffer.byteLength(text) > MAX_REVIEW_BYTES) {
+    throw new Rejection(413, `the review is larger than ${MAX_REVIEW_BYTES} bytes`, cluster);
+  }
+  try {
+    return parseReview(JSON.parse(text));
+  } catch (error) {
+    if (!(error instanceof Mistake)) throw new Rejection(400, "the body is not JSON", cluster);
+    const detail = `${formatPath(error.path)} ${error.message.slice(0, 200)}`.trim();
+    throw new Rejection(400, "the body is not an AdmissionReview", cluster, detail);
+  }
+}
+
+/** The API server rounds the time that it will wait up to whole seconds, so up to one of them is not there. */
+export function apiServerBudgetMs({ rawQueryString }: HttpEvent): number {
+  const seconds = Number(/(?:^|&)timeout=(\d+)s/.exec(rawQueryString)?.[1] ?? 10);
+  return Math.max(seconds * 1000 - 1500, seconds * 400);
+}

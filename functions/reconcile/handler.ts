@@ -1,0 +1,58 @@
+import middy from "@middy/core";
+import type { Context, SQSBatchResponse } from "aws-lambda";
+import * as v from "valibot";
+import type { Deployment } from "../../shared/config/deployment.ts";
+import { within } from "../../shared/deadline.ts";
+import { createReconciler, type ReconcilePorts } from "../../shared/reconcile/reconciler.ts";
+
+const batchSchema = v.object({
+  Records: v.array(
+    v.object({
+      messageId: v.string(),
+      receiptHandle: v.optional(v.string(), ""),
+      body: v.string(),
+      attributes: v.optional(v.object({ ApproximateReceiveCount: v.optional(v.string(), "1") }), {}),
+    }),
+  ),
+});
+
+export type QueueRecord = v.InferOutput<typeof batchSchema>["Records"][number];
+
+export interface ReconcileHandlerPorts extends ReconcilePorts {
+  /** Runs last in each invocation, with the messages that will be delivered again. It must not reject. */
+  finish?(failed: readonly QueueRecord[]): Promise<void>;
+}
+
+/** Takes an SQS batch of EventBridge events, or one event directly. */
+export type ReconcileHandler = (event: unknown, context: Context) => Promise<SQSBatchResponse>;
+
+const FINISH_MARGIN_MS = 3000;
+
+function eventIn({ body }: QueueRecord): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    return "a body that is not JSON";
+  }
+}
+
+export function createReconcileHandler(deployment: Deployment, ports: ReconcileHandlerPorts): ReconcileHandler {
+  const reconcile = createReconciler(deployment, ports);
+
+  async function handle(event: unknown, context: Context): Promise<SQSBatchResponse> {
+    const batch = v.safeParse(batchSchema, event);
+    const records = batch.success ? batch.output.Records : undefined;
+    const messages = records?.map((record) => ({ id: record.messageId, event: eventIn(record) })) ?? [
+      { id: "direct", event },
+    ];
+    const left = context.getRemainingTimeInMillis();
+    const again = await within(left - Math.min(FINISH_MARGIN_MS, left / 5), (signal) => reconcile(messages, signal));
+    const failed = records?.filter(({ messageId }) => again.has(messageId)) ?? [];
+    await ports.finish?.(failed);
+    // A direct invocation is retried only if it throws.
+    if (!records && again.size > 0) throw new Error("the event was not dealt with: the log has the cause");
+    return { batchItemFailures: failed.map(({ messageId }) => ({ itemIdentifier: messageId })) };
+  }
+
+  return middy<unknown, SQSBatchResponse, Error, Context>({ timeoutEarlyInMillis: 50 }).handler(handle);
+}

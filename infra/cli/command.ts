@@ -1,0 +1,43 @@
+import { Command } from "commander";
+import { Mistake } from "../../shared/mistake.ts";
+import type { KubeFlags } from "../cluster/kubeconfig.ts";
+
+export const EXIT = { fine: 0, failed: 1, badInput: 2, unreachable: 3 } as const;
+export type Exit = (typeof EXIT)[keyof typeof EXIT];
+
+/** The flags that every command takes, before or after its name. */
+export interface GlobalFlags extends KubeFlags {
+  readonly config: string;
+  readonly cluster?: string;
+  readonly output?: string;
+}
+
+export interface CommandSpec<Flags> {
+  readonly name: string;
+  readonly summary: string;
+  readonly examples: readonly string[];
+  /** What `-o` may be, besides `text`. Default: `json`. */
+  readonly outputs?: readonly string[];
+  /** Adds its own arguments and options. */
+  declare?(command: Command): unknown;
+  run(args: readonly string[], flags: GlobalFlags & Flags): Promise<Exit>;
+}
+
+export function defineCommand<Flags extends object = object>(spec: CommandSpec<Flags>): Command {
+  const { name, summary, examples, outputs = ["json"] } = spec;
+  const command = new Command(name).description(summary);
+  command.addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
+  spec.declare?.(command);
+  return command.action(async () => {
+    const flags = command.optsWithGlobals<GlobalFlags & Flags>();
+    const formats = ["text", ...outputs];
+    if (!formats.includes(flags.output ?? "text"))
+      throw new Mistake(`-o ${flags.output}: \`belay ${name}\` prints ${formats.join(", ")}`);
+    process.exitCode = await spec.run(command.args, flags);
+  });
+}
+
+/** For an option that may be given several times. */
+export function collect(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}

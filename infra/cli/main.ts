@@ -1,0 +1,59 @@
+import { readFileSync } from "node:fs";
+import { Command, CommanderError } from "commander";
+import { ApiError, Unreachable } from "../../shared/kube/errors.ts";
+import { Mistake, messageOf } from "../../shared/mistake.ts";
+import { EXIT, type Exit } from "./command.ts";
+import { progress, tell } from "./terminal.ts";
+
+/** Each is the default export of `commands/<name>.ts`. */
+const COMMANDS = ["dev", "check"];
+
+function exitFor(error: unknown): Exit {
+  if (error instanceof Mistake) return EXIT.badInput;
+  const refusedEntry =
+    error instanceof ApiError && (error.status === 401 || error.status === 429 || error.status >= 500);
+  return error instanceof Unreachable || refusedEntry ? EXIT.unreachable : EXIT.failed;
+}
+
+function inherit(command: Command, parent: Command): Command {
+  command.copyInheritedSettings(parent);
+  for (const child of command.commands) inherit(child, command);
+  return command;
+}
+
+export async function main(argv: readonly string[]): Promise<void> {
+  // `belay … | head` is no failure.
+  process.stdout.on("error", () => process.exit());
+  const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
+  const program = new Command("belay")
+    .description("Serverless policy functions for fleets of Kubernetes clusters")
+    .version(version)
+    .option("-c, --config <file>", "the config", "belay.yaml")
+    .option("--cluster <name>", "a cluster of the config; default: its only one")
+    .option("-o, --output <format>", "json, for programs")
+    .option("--kubeconfig <file>", "as for kubectl")
+    .option("--context <name>", "as for kubectl")
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride()
+    .addHelpText(
+      "after",
+      "\nExit status: 0 fine; 1 a denial, a difference or a failed check; 2 bad input; 3 a cluster or AWS is out of reach.",
+    );
+  // Loading only the command that is asked for keeps the start quick.
+  const asked = COMMANDS.filter((name) => name === argv[2]);
+  const modules = await Promise.all(
+    (asked.length > 0 ? asked : COMMANDS).map((name) => import(`./commands/${name}.ts`)),
+  );
+  for (const { default: command } of modules) program.addCommand(inherit(command, program));
+  try {
+    await program.parseAsync(argv);
+  } catch (error) {
+    progress("");
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? EXIT.fine : EXIT.badInput;
+      return;
+    }
+    tell(`belay: ${process.env.BELAY_DEBUG && error instanceof Error ? error.stack : messageOf(error)}`);
+    process.exitCode = exitFor(error);
+  }
+}

@@ -1,0 +1,61 @@
+import { styleText } from "node:util";
+import { withoutTokens } from "../../shared/kube/errors.ts";
+
+export type Colour = "red" | "green" | "yellow" | "cyan" | "dim" | "bold";
+
+/** Names and messages come from clusters and files, and must not be able to steer a terminal. */
+export function printable(text: string): string {
+  return text.replace(
+    /[^\P{Cc}\n\t]|\p{Bidi_Control}/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** For one line of a list or a table. */
+export function oneLine(text: string): string {
+  return printable(text).replace(/\s*[\n\t]\s*/g, " ");
+}
+
+/** Colours only on a terminal, and never under NO_COLOR. `text` must already be printable. */
+export function paint(colour: Colour, text: string, stream: NodeJS.WriteStream = process.stdout): string {
+  return stream.isTTY && !process.env.NO_COLOR ? styleText(colour, text, { validateStream: false }) : text;
+}
+
+/** A result, on stdout. It must already be printable. */
+export function print(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value, undefined, 2));
+}
+
+/** Anything that is not a result, on stderr. */
+export function tell(text: string): void {
+  process.stderr.write(`${printable(withoutTokens(text))}\n`);
+}
+
+/** One line that is rewritten in place, on a terminal only. An empty text clears it. */
+export function progress(text: string): void {
+  if (process.stderr.isTTY)
+    process.stderr.write(`\r\x1b[K${oneLine(text).slice(0, (process.stderr.columns || 80) - 1)}`);
+}
+
+export function table(rows: readonly (readonly string[])[]): string {
+  const cells = rows.map((row) => row.map(oneLine));
+  const widths = (cells[0] ?? []).map((_, column) =>
+    cells.reduce((width, row) => Math.max(width, row[column]?.length ?? 0), 0),
+  );
+  return cells
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}
+
+export function plural(count: number, noun: string, many = `${noun}s`): string {
+  return `${count} ${count === 1 ? noun : many}`;
+}

@@ -1,0 +1,67 @@
+import type { Client } from "../../shared/kube/client.ts";
+import { type ServedResource, servedResources } from "../../shared/kube/discovery.ts";
+import { ApiError, Conflict } from "../../shared/kube/errors.ts";
+import { isTerminating, type NamedManifest, qualifiedName } from "../../shared/kube/object.ts";
+import { objectPath } from "../../shared/kube/paths.ts";
+import { parseApiVersion } from "../../shared/kube/resource.ts";
+import { Mistake } from "../../shared/mistake.ts";
+import { untilSettled } from "../../shared/reconcile/pass.ts";
+
+/** Undefined where the cluster does not serve the kind. */
+export async function servedKind(
+  client: Client,
+  { apiVersion, kind }: Pick<NamedManifest, "apiVersion" | "kind">,
+): Promise<ServedResource | undefined> {
+  try {
+    return (await servedResources(client.call, parseApiVersion(apiVersion))).find((served) => served.kind === kind);
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 404) return undefined;
+    throw error;
+  }
+}
+
+/** Makes each field that the manifest has exactly as given. Other fields, labels and annotations stay. */
+export async function applyManifest(client: Client, manifest: NamedManifest): Promise<void> {
+  const served = await servedKind(client, manifest);
+  if (!served)
+    throw new Mistake(`the cluster does not serve ${manifest.apiVersion} ${manifest.kind}: install its CRD first`);
+  const { name, labels, annotations } = manifest.metadata;
+  const namespace = served.namespaced ? (manifest.metadata.namespace ?? "default") : undefined;
+  const fields = Object.fromEntries(Object.entries(manifest).filter(([, value]) => value !== undefined));
+  await untilSettled(async () => {
+    const existing = await client.get(served.resource, name, namespace);
+    if (!existing) {
+      await client.create(served.resource, { ...manifest, metadata: { ...manifest.metadata, namespace } });
+      return "done";
+    }
+    if (isTerminating(existing))
+      throw new Error(`${manifest.kind} ${qualifiedName(existing.metadata)} is being deleted: wait until it is gone`);
+    const metadata = {
+      ...existing.metadata,
+      labels: { ...existing.metadata.labels, ...labels },
+      annotations: { ...existing.metadata.annotations, ...annotations },
+    };
+    const path = objectPath(served.resource, name, namespace);
+    await client.call({ method: "PUT", path, body: { ...existing, ...fields, metadata } }).catch((error: unknown) => {
+      throw error instanceof ApiError && error.status === 409 ? new Conflict(error.message) : error;
+    });
+    return "done";
+  });
+}
+
+/** Tells whether there was such an object. */
+export async function deleteIfPresent(
+  client: Client,
+  resource: string,
+  name: string,
+  namespace?: string,
+): Promise<boolean> {
+  let present = false;
+  await untilSettled(async () => {
+    const object = await client.get(resource, name, namespace);
+    present ||= object !== undefined;
+    if (object && !isTerminating(object)) await client.delete(resource, object);
+    return "done";
+  });
+  return present;
+}

@@ -1,0 +1,74 @@
+import { parseResource } from "../../shared/kube/resource.ts";
+import type { Guard } from "../../shared/policy/guard.ts";
+import type { Hold } from "../../shared/policy/hold.ts";
+import { type Filter, filtersOf } from "../../shared/policy/match.ts";
+
+// CEL for webhooks' matchConditions. None may fail on any request, since a failure counts as the webhook's.
+
+export interface MatchCondition {
+  readonly name: string;
+  readonly expression: string;
+}
+
+/** JSON's strings and lists of them are CEL's too, so users' text stays text. */
+const literal = (value: string | readonly string[]): string => JSON.stringify(value);
+
+export const IN_A_NAMESPACE = 'has(request.namespace) && request.namespace != ""';
+
+function startsWithAny(text: string, prefixes: readonly string[]): string {
+  return prefixes.map((prefix) => `${text}.startsWith(${literal(prefix)})`).join(" || ");
+}
+
+function hasAnnotations(object: string, keys: readonly string[]): string {
+  const all = keys.map((key) => `${literal(key)} in ${object}.metadata.annotations`).join(" && ");
+  return `(${object} != null && has(${object}.metadata) && has(${object}.metadata.annotations) && ${all})`;
+}
+
+function prefixConditions({ namespacePrefixes, namePrefixes }: Filter): Record<string, string | undefined> {
+  return {
+    namespace:
+      namespacePrefixes && `has(request.namespace) && (${startsWithAny("request.namespace", namespacePrefixes)})`,
+    // A collection delete and a generated name have no name yet; Belay then looks at the object.
+    name: namePrefixes && `!has(request.name) || request.name == "" || ${startsWithAny("request.name", namePrefixes)}`,
+  };
+}
+
+function named(conditions: Record<string, string | undefined>): MatchCondition[] {
+  return Object.entries(conditions).flatMap(([name, expression]) => (expression ? [{ name, expression }] : []));
+}
+
+export function guardConditions({ match, skipCallers, prefilter }: Guard): MatchCondition[] {
+  const { users = [], groups = [] } = skipCallers ?? {};
+  const { annotations = [] } = match;
+  return named({
+    user:
+      users.length > 0
+        ? `!(has(request.userInfo.username) && request.userInfo.username in ${literal(users)})`
+        : undefined,
+    groups:
+      groups.length > 0
+        ? `!(has(request.userInfo.groups) && request.userInfo.groups.exists(g, g in ${literal(groups)}))`
+        : undefined,
+    ...prefixConditions(match),
+    annotations:
+      annotations.length > 0
+        ? ["object", "oldObject"].map((object) => hasAnnotations(object, annotations)).join(" || ")
+        : undefined,
+    prefilter,
+  });
+}
+
+/** A hold's webhook is called only to add a missing finalizer, or to warn of one on a deletion. */
+export function holdConditions(hold: Hold): MatchCondition[] {
+  const carries = (object: string): string =>
+    `(has(${object}.metadata.finalizers) && ${literal(hold.finalizer)} in ${object}.metadata.finalizers)`;
+  const matches = filtersOf(hold.match).map(({ resource, filter: { annotations = [] } }) => {
+    const isResource = `request.resource.resource == ${literal(parseResource(resource).plural)}`;
+    return annotations.length > 0 ? `${isResource} && ${hasAnnotations("object", annotations)}` : isResource;
+  });
+  const unstamped = `!has(object.metadata.deletionTimestamp) && !${carries("object")} && (${matches.join(" || ")})`;
+  return named({
+    ...prefixConditions(hold.match),
+    finalizer: `request.operation == "DELETE" ? oldObject != null && ${carries("oldObject")} : ${unstamped}`,
+  });
+}

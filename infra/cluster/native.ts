@@ -1,0 +1,46 @@
+import type { ClusterConfig } from "../../shared/config/config.ts";
+import { isRecord, type Manifest, type NamedManifest } from "../../shared/kube/object.ts";
+import { selects } from "../../shared/kube/selector.ts";
+import type { LoadedEntry } from "../config/entries.ts";
+import type { Project } from "../config/load.ts";
+
+const POLICY = "ValidatingAdmissionPolicy";
+const BINDING = "ValidatingAdmissionPolicyBinding";
+
+/** The entry's settings, said in the API server's own terms. */
+function specUnder({ mode, failurePolicy }: LoadedEntry, { kind, spec }: Manifest): unknown {
+  if (!isRecord(spec)) return spec;
+  if (kind === POLICY && (mode === "warn" || failurePolicy))
+    return { ...spec, failurePolicy: mode === "warn" ? "Ignore" : failurePolicy };
+  if (kind !== BINDING || mode !== "warn" || !Array.isArray(spec.validationActions)) return spec;
+  return { ...spec, validationActions: spec.validationActions.map((action) => (action === "Deny" ? "Warn" : action)) };
+}
+
+/** What `placement: cluster` puts into the API server: parameters, then policies, and last the bindings that enforce them. */
+export function nativeManifests({ entries }: Project, cluster: ClusterConfig): NamedManifest[] {
+  const placed = entries.filter(
+    ({ placement, clusterSelector }) => placement === "cluster" && selects(clusterSelector, cluster.labels),
+  );
+  const manifests = placed.flatMap((entry) =>
+    entry.parts
+      .flatMap(({ origin }) => ("documents" in origin ? origin.documents : []))
+      .map((document): NamedManifest => {
+        const {
+          apiVersion = "",
+          kind = "",
+          metadata: { name = "", namespace, labels, annotations } = {},
+          status: _,
+          ...rest
+        } = document;
+        return {
+          apiVersion,
+          kind,
+          metadata: { name, namespace, labels, annotations },
+          ...rest,
+          spec: specUnder(entry, document),
+        };
+      }),
+  );
+  const rank = ({ kind }: Manifest): number => [POLICY, BINDING].indexOf(kind ?? "");
+  return manifests.sort((a, b) => rank(a) - rank(b));
+}

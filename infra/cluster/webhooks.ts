@@ -1,0 +1,186 @@
+import { failurePolicyOf, type Rule, SYSTEM_NAMESPACES } from "../../shared/admission/matching.ts";
+import { PROBE_ROUTE } from "../../shared/admission/probe.ts";
+import { type RoutedGuard, routeGuards } from "../../shared/admission/routes.ts";
+import type { ClusterConfig } from "../../shared/config/config.ts";
+import { appliesTo, type Deployment, isKind, policiesFor } from "../../shared/config/deployment.ts";
+import { BELAY_NAMESPACE } from "../../shared/install/record.ts";
+import type { NamedManifest } from "../../shared/kube/object.ts";
+import { parseResource } from "../../shared/kube/resource.ts";
+import { type LabelSelector, requirementsOf } from "../../shared/kube/selector.ts";
+import type { FailurePolicy } from "../../shared/policy/guard.ts";
+import type { Hold } from "../../shared/policy/hold.ts";
+import { resourceOf } from "../../shared/policy/match.ts";
+import { guardConditions, holdConditions, IN_A_NAMESPACE, type MatchCondition } from "./conditions.ts";
+
+export const WEBHOOK_CONFIGURATION = "belay";
+export const VALIDATING = "admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+export const MUTATING = "admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+export const PROBE_LABEL = "belay.dev/probe";
+const NAMESPACE_NAME = "kubernetes.io/metadata.name";
+
+export type Phase = "validate" | "mutate";
+
+export interface Endpoint {
+  /** The API's base, with no path to a cluster. */
+  readonly url: string;
+  readonly token: string;
+  /** PEM. Without it the API server uses its system roots. */
+  readonly ca?: string;
+}
+
+interface Hook {
+  readonly name: string;
+  readonly route: string;
+  readonly rules: readonly Rule[];
+  readonly failurePolicy: FailurePolicy;
+  readonly objectSelector?: LabelSelector;
+  readonly namespaceSelector?: LabelSelector;
+  readonly matchConditions: readonly MatchCondition[];
+}
+
+function slug(name: string): string {
+  return (
+    name
+      .toLowerCase()
+      .replace(/[^a-z0-9]+/g, "-")
+      .slice(0, 50)
+      .replace(/^-|-$/g, "") || "policy"
+  );
+}
+
+function narrowed(selector: LabelSelector | undefined, operator: "In" | "NotIn"): LabelSelector {
+  return {
+    matchExpressions: [...requirementsOf(selector), { key: NAMESPACE_NAME, operator, values: SYSTEM_NAMESPACES }],
+  };
+}
+
+function guardHooks([first, ...others]: readonly RoutedGuard[]): Hook[] {
+  if (!first) return [];
+  const { placed, route } = first;
+  const { match, name } = placed.policy;
+  const hook: Hook = {
+    name: others.length > 0 ? "guards" : slug(name),
+    route,
+    rules: [first, ...others].flatMap(({ rules }) => rules),
+    failurePolicy: failurePolicyOf(placed, false),
+    objectSelector: match.selector,
+    namespaceSelector: match.namespaceSelector,
+    matchConditions: guardConditions(placed.policy),
+  };
+  if (failurePolicyOf(placed, true) === hook.failurePolicy) return [hook];
+  const lenient: Hook = {
+    ...hook,
+    name: `${hook.name}.system`,
+    failurePolicy: "Ignore",
+    namespaceSelector: narrowed(match.namespaceSelector, "In"),
+    // A namespaceSelector lets every cluster-scoped object through, and those are the first webhook's.
+    matchConditions: [...hook.matchConditions, { name: "namespaced", expression: IN_A_NAMESPACE }],
+  };
+  return [{ ...hook, namespaceSelector: narrowed(match.namespaceSelector, "NotIn") }, lenient];
+}
+
+function holdHook(hold: Hold): Hook {
+  const operations: Rule["operations"] = hold.onlyWhileBlocked ? ["DELETE"] : ["CREATE", "UPDATE", "DELETE"];
+  return {
+    name: slug(hold.name),
+    route: hold.name,
+    rules: hold.match.resources.map((entry) => ({ ...parseResource(resourceOf(entry)), operations })),
+    failurePolicy: "Ignore",
+    objectSelector: hold.match.selector,
+    namespaceSelector: hold.match.namespaceSelector,
+    matchConditions: holdConditions(hold),
+  };
+}
+
+function probeHook(phase: Phase, revision: string): Hook {
+  return {
+    name: "probe",
+    route: PROBE_ROUTE + revision,
+    rules: [{ group: "", version: "v1", plural: "configmaps", operations: ["CREATE"] }],
+    failurePolicy: "Ignore",
+    objectSelector: { matchLabels: { [PROBE_LABEL]: phase } },
+    namespaceSelector: { matchLabels: { [NAMESPACE_NAME]: BELAY_NAMESPACE } },
+    matchConditions: [{ name: "dry-run", expression: "has(request.dryRun) && request.dryRun" }],
+  };
+}
+
+function rulesFor(rules: readonly Rule[]): unknown[] {
+  const written = rules.map(({ group, version, plural, subresource, operations, scope = "*" }) => ({
+    operations,
+    apiGroups: [group],
+    apiVersions: [version],
+    resources: [subresource ? `${plural}/${subresource}` : plural],
+    scope,
+  }));
+  return [...new Map(written.map((rule) => [JSON.stringify(rule), rule])).values()];
+}
+
+function configuration(
+  phase: Phase,
+  hooks: readonly Hook[],
+  cluster: ClusterConfig,
+  { url, token, ca }: Endpoint,
+): NamedManifest {
+  const uses = new Map<string, number>();
+  const webhooks = hooks.map(({ name, route, rules, matchConditions, ...rest }) => {
+    const use = (uses.get(name) ?? 0) + 1;
+    uses.set(name, use);
+    return {
+      name: `${name}${use > 1 ? `.${use}` : ""}.belay.dev`,
+      clientConfig: {
+        url: `${url.replace(/\/+$/, "")}/clusters/${cluster.name}/${token}/${phase}/${route}`,
+        caBundle: ca && Buffer.from(ca).toString("base64"),
+      },
+      rules: rulesFor(rules),
+      ...rest,
+      matchConditions: matchConditions.length > 0 ? matchConditions : undefined,
+      matchPolicy: "Equivalent",
+      // Another webhook may add the label that a hold selects.
+      reinvocationPolicy: phase === "mutate" ? "IfNeeded" : undefined,
+      sideEffects: "None",
+      admissionReviewVersions: ["v1"],
+      timeoutSeconds: phase === "mutate" ? 5 : 10,
+    };
+  });
+  return {
+    apiVersion: "admissionregistration.k8s.io/v1",
+    kind: phase === "mutate" ? "MutatingWebhookConfiguration" : "ValidatingWebhookConfiguration",
+    // Without the annotation, AKS rewrites each namespaceSelector.
+    metadata: { name: WEBHOOK_CONFIGURATION, annotations: { "admissions.enforcer/disabled": "true" } },
+    webhooks,
+  };
+}
+
+export function webhookConfigurations(
+  deployment: Deployment,
+  cluster: ClusterConfig,
+  endpoint: Endpoint,
+): NamedManifest[] {
+  const byRoute = new Map<string, RoutedGuard[]>();
+  for (const guard of routeGuards(deployment)) {
+    const served = guard.placed.placement === "webhook" && guard.rules.length > 0 && appliesTo(guard.placed, cluster);
+    if (served)
+      byRoute
+        .set(guard.route, byRoute.get(guard.route) ?? [])
+        .get(guard.route)
+        ?.push(guard);
+  }
+  const holds = policiesFor(deployment, cluster)
+    .filter(isKind("hold"))
+    .filter(({ mode }) => mode === "enforce");
+  const { revision } = deployment;
+  return [
+    configuration(
+      "validate",
+      [...[...byRoute.values()].flatMap(guardHooks), probeHook("validate", revision)],
+      cluster,
+      endpoint,
+    ),
+    configuration(
+      "mutate",
+      [...holds.map(({ policy }) => holdHook(policy)), probeHook("mutate", revision)],
+      cluster,
+      endpoint,
+    ),
+  ];
+}

@@ -1,0 +1,126 @@
+import * as v from "valibot";
+import { tryParseResource } from "../../shared/kube/resource.ts";
+import { LABEL_KEY, labelSelectorSchema } from "../../shared/kube/selector.ts";
+import { parsed } from "../../shared/mistake.ts";
+import { durationSchema, timeSchema } from "../../shared/policy/duration.ts";
+import type { Policy } from "../../shared/policy/policy.ts";
+
+const pattern = v.pipe(
+  v.string(),
+  v.check((text) => tryParseResource(text) !== undefined, "must be group/version/plural, or v1/plural"),
+);
+const resource = v.pipe(
+  pattern,
+  v.check(
+    (text) => !text.includes("*") && !tryParseResource(text)?.subresource,
+    "must be one resource, with no * and no subresource",
+  ),
+);
+const resources = v.optional(v.array(resource));
+const some = <T extends v.GenericSchema>(item: T): v.GenericSchema =>
+  v.pipe(v.array(item), v.nonEmpty("must list at least one"));
+const strings = v.optional(v.array(v.string()));
+const flag = v.optional(v.boolean());
+const callback = v.optional(v.function());
+const name = v.pipe(v.string(), v.regex(/^[^\p{Cc}\s]{1,512}$/u, "must be a name without spaces"));
+const finalizer = v.pipe(
+  v.string(),
+  v.regex(LABEL_KEY, "must be a finalizer's name, such as example.com/cleanup"),
+  v.includes("/", "must have a domain, as in example.com/cleanup"),
+);
+const operations = v.optional(some(v.picklist(["CREATE", "UPDATE", "DELETE", "CONNECT"])));
+/** A bare string, or an object with more to say. */
+const entry = (text: v.GenericSchema, entries: v.ObjectEntries): v.GenericSchema =>
+  v.lazy((input) => (typeof input === "string" ? text : v.strictObject({ resource: text, ...entries })));
+
+const filter = {
+  selector: v.optional(labelSelectorSchema),
+  namespaceSelector: v.optional(labelSelectorSchema),
+  namespacePrefixes: v.optional(some(v.string())),
+  namePrefixes: v.optional(some(v.string())),
+  annotations: strings,
+};
+const wakeOn = v.optional(v.array(entry(resource, { sameNamespace: flag })));
+const iam = v.optional(
+  v.array(
+    v.strictObject({
+      Effect: v.picklist(["Allow", "Deny"]),
+      Action: v.union([v.string(), v.array(v.string())]),
+      Resource: v.nonNullish(v.unknown()),
+      Condition: v.optional(v.unknown()),
+    }),
+  ),
+);
+
+const policySchema = v.variant(
+  "kind",
+  [
+    v.strictObject({
+      kind: v.literal("guard"),
+      name,
+      match: v.strictObject({
+        resources: v.array(entry(pattern, { operations, scope: v.optional(v.picklist(["Cluster", "Namespaced"])) })),
+        operations,
+        ...filter,
+      }),
+      skipCallers: v.optional(v.strictObject({ users: strings, groups: strings })),
+      prefilter: v.optional(v.string()),
+      reads: resources,
+      failurePolicy: v.optional(v.picklist(["Fail", "Ignore"])),
+      iam,
+      decide: v.function(),
+    }),
+    v.strictObject({
+      kind: v.literal("hold"),
+      name: v.pipe(
+        v.string(),
+        v.regex(/^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/, "must be 1 to 63 letters, digits, dots or hyphens"),
+      ),
+      match: v.strictObject({ resources: some(entry(resource, { annotations: strings })), ...filter }),
+      when: callback,
+      finalizer,
+      waits: v.optional(v.string()),
+      blockers: callback,
+      cleanup: callback,
+      maxHold: v.optional(durationSchema),
+      onlyWhileBlocked: flag,
+      wakeOn,
+      reads: resources,
+      iam,
+    }),
+    v.strictObject({
+      kind: v.literal("sync"),
+      name: v.pipe(v.string(), v.regex(/^\P{Cc}{1,253}$/u, "must be 1 to 253 characters")),
+      source: v.optional(entry(resource, filter)),
+      when: callback,
+      owns: v.array(resource),
+      desired: v.function(),
+      adopts: callback,
+      leaving: callback,
+      announce: callback,
+      finalizer: v.optional(v.lazy((input) => (input === true ? v.literal(true) : finalizer))),
+      dependents: flag,
+      writesStatus: flag,
+      perNamespace: flag,
+      wakeOn,
+      reads: resources,
+      labels: resources,
+      binds: v.optional(
+        v.union([
+          v.literal("any"),
+          v.array(v.strictObject({ kind: v.picklist(["Role", "ClusterRole"]), name: v.string() })),
+        ]),
+      ),
+      immutable: strings,
+      whenDropped: v.optional(v.picklist(["keep", "delete"])),
+      expires: v.optional(timeSchema),
+      iam,
+    }),
+  ],
+  "must be made by guard(), hold() or sync()",
+);
+
+/** A policy's file is bundled without being type-checked, so its shape is checked here. Throws a Mistake. */
+export function assertPolicy(policy: unknown): asserts policy is Policy {
+  parsed(policySchema, policy);
+}

@@ -1,0 +1,151 @@
+import { createHash, randomBytes } from "node:crypto";
+import type { KubeConfig } from "@kubernetes/client-node";
+import { type AdmissionHandler, createAdmissionHandler } from "../../functions/admission/handler.ts";
+import { createReconcileHandler, type ReconcileHandler } from "../../functions/reconcile/handler.ts";
+import { createSweepHandler, type SweepHandler } from "../../functions/sweep/handler.ts";
+import type { Deployment } from "../../shared/config/deployment.ts";
+import { Client } from "../../shared/kube/client.ts";
+import { connect } from "../../shared/kube/connection.ts";
+import { Unreachable } from "../../shared/kube/errors.ts";
+import type { Connection } from "../../shared/kube/transport.ts";
+import type { Reporter } from "../../shared/report.ts";
+import { install, removeWebhooks } from "../cluster/install.ts";
+import { IDENTITIES, type Identity } from "../cluster/rights.ts";
+import type { Endpoint } from "../cluster/webhooks.ts";
+import { type Project, pickCluster } from "../config/load.ts";
+import { type Relay, startRelay } from "../relay/relay.ts";
+import { lambdaContext } from "./context.ts";
+import { startGateway } from "./gateway.ts";
+import { connectAs } from "./identity.ts";
+import { eventually } from "./loopback.ts";
+import { createQueue } from "./queue.ts";
+import { assertFree, awaitRights, awaitWebhooks } from "./readiness.ts";
+
+export interface RuntimeOptions {
+  readonly project: Project;
+  readonly cluster?: string;
+  /** An administrator's. Without it, only admission is served. */
+  readonly kubeConfig?: KubeConfig;
+  readonly report: Reporter;
+  /** Without it, a sweep runs only when asked. */
+  readonly sweepMs?: number;
+  /** Wraps what each identity sends, to watch or disturb it. */
+  intercept?(connection: Connection, identity: Identity): Connection;
+}
+
+/** The deployment's three handlers and its relay, in one process. */
+export interface Runtime {
+  readonly endpoint: Endpoint;
+  /** Installs a config and then runs it, as `belay install` and `sls deploy` do, and sweeps. Either step can be left out. */
+  update(project: Project, steps?: { readonly install?: boolean; readonly deploy?: boolean }): Promise<void>;
+  /** Resolves when the sweep's work is done. */
+  sweep(): Promise<void>;
+  /** Nothing that the relay has seen is still to be worked on, but for retries. */
+  idle(): boolean;
+  stop(options?: { readonly keepWebhooks?: boolean }): Promise<void>;
+}
+
+interface Handlers {
+  readonly admission: AdmissionHandler;
+  readonly reconcile: ReconcileHandler;
+  readonly sweep: SweepHandler;
+}
+
+const SWEEP_MS = 10 * 60_000;
+
+function unconnected(): never {
+  throw new Unreachable("there is no cluster to look in");
+}
+
+/** Resolves once the webhooks answer and the first sweep is done. */
+export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
+  const { kubeConfig, intercept = (connection) => connection } = options;
+  let stopped = false;
+  const report: Reporter = (line) => stopped || options.report(line);
+  const token = randomBytes(32).toString("base64url");
+  const adminConnection = kubeConfig && connect(() => kubeConfig);
+  const admin = adminConnection && new Client(adminConnection.send);
+  const connections = new Map(
+    admin && kubeConfig
+      ? IDENTITIES.map((identity) => [identity, intercept(connectAs(identity, admin, kubeConfig), identity)])
+      : [],
+  );
+  const connection = (identity: Identity): Connection => connections.get(identity) ?? unconnected();
+  const queue = createQueue((event, context) => handlers.reconcile(event, context));
+
+  function handlersFor({ deployment: whole }: Project): Handlers {
+    const cluster = {
+      ...pickCluster(whole, options.cluster),
+      tokenSha256: [createHash("sha256").update(token).digest("hex")],
+    };
+    const deployment: Deployment = { ...whole, clusters: new Map([[cluster.name, cluster]]) };
+    // A stopped runtime must write nothing more, even from a pass that is under way.
+    const send: Connection["send"] = async (request) =>
+      stopped ? unconnected() : connection("reconcile").send(request);
+    return {
+      admission: createAdmissionHandler(deployment, {
+        lookup: (_, signal) => new Client(connection("lookup").send, signal),
+        report,
+      }),
+      reconcile: createReconcileHandler(deployment, { connect: () => send, report }),
+      sweep: createSweepHandler(deployment, queue),
+    };
+  }
+
+  let handlers = handlersFor(options.project);
+  const gateway = await startGateway((event, context) => handlers.admission(event, context));
+  const endpoint = { url: gateway.url, ca: gateway.ca, token };
+  let relay: Relay | undefined;
+  let claimed = false;
+  let timer: NodeJS.Timeout | undefined;
+
+  async function sweep(): Promise<void> {
+    if (!admin) return;
+    await eventually(queue.idle, SWEEP_MS);
+    await handlers.sweep({}, lambdaContext("sweep", SWEEP_MS));
+    await eventually(queue.idle, SWEEP_MS);
+  }
+
+  const update: Runtime["update"] = async (project, { install: installing = true, deploy = true } = {}) => {
+    const cluster = pickCluster(project.deployment, options.cluster);
+    if (admin && installing) {
+      const record = await install(admin, { project, cluster, endpoint });
+      await Promise.all([awaitWebhooks(admin, project.deployment.revision), awaitRights(admin, record)]);
+    }
+    if (deploy) handlers = handlersFor(project);
+    if (admin && cluster.relay)
+      relay ??= startRelay({ cluster: cluster.name, connection: connection("relay"), publish: queue.publish, report });
+    await relay?.refresh();
+    await sweep();
+  };
+
+  const stop: Runtime["stop"] = async ({ keepWebhooks = false } = {}) => {
+    if (stopped) return;
+    stopped = true;
+    clearInterval(timer);
+    relay?.stop();
+    queue.close();
+    try {
+      if (admin && claimed && !keepWebhooks) await removeWebhooks(admin);
+    } finally {
+      await gateway.close();
+      for (const open of [...connections.values(), adminConnection]) open?.close();
+    }
+  };
+
+  try {
+    if (admin)
+      await assertFree(
+        admin,
+        options.project.deployment.name,
+        pickCluster(options.project.deployment, options.cluster).name,
+      );
+    claimed = true;
+    await update(options.project);
+  } catch (error) {
+    await stop().catch(() => undefined);
+    throw error;
+  }
+  if (admin && options.sweepMs) timer = setInterval(() => queue.idle() && void sweep(), options.sweepMs);
+  return { endpoint, update, sweep, idle: () => queue.idle() && (relay?.drained() ?? true), stop };
+}

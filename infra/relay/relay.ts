@@ -1,0 +1,129 @@
+import { setMaxListeners } from "node:events";
+import { type Publisher, RELAY_SOURCE } from "../../shared/events/format.ts";
+import { readRecord, type Watch } from "../../shared/install/record.ts";
+import { Client } from "../../shared/kube/client.ts";
+import type { Connection } from "../../shared/kube/transport.ts";
+import { messageOf } from "../../shared/mistake.ts";
+import { HEARTBEAT_MS } from "../../shared/reconcile/housekeeping.ts";
+import type { Reporter } from "../../shared/report.ts";
+import { Outbox } from "./outbox.ts";
+import { track } from "./tracker.ts";
+import { Waiting } from "./waiting.ts";
+import { follow } from "./watcher.ts";
+
+const RECORD_MS = 15_000;
+
+export interface RelayOptions {
+  readonly cluster: string;
+  readonly connection: Pick<Connection, "send" | "watch">;
+  readonly publish: Publisher;
+  readonly report: Reporter;
+}
+
+export interface Relay {
+  /** Reads the record now. Resolves once each resource in it has been listed, or has failed to be. */
+  refresh(): Promise<void>;
+  /** What is not working, by part: the record, the bus, or a resource. */
+  troubles(): ReadonlyMap<string, string>;
+  /** Whether all that it has seen is published. */
+  drained(): boolean;
+  stop(): void;
+}
+
+/** What to watch comes from the cluster's record, so the relay needs no config and follows each install by itself. */
+export function startRelay({ cluster, connection, publish, report }: RelayOptions): Relay {
+  const stopping = new AbortController();
+  const troubles = new Map([["record", "not read yet"]]);
+  const waiting = new Waiting();
+  const followed = new Map<
+    string,
+    { readonly plan: string; readonly listed: Promise<void>; readonly controller: AbortController }
+  >();
+  let heartbeatDue = 0;
+
+  function trouble(part: string, why: string | undefined): void {
+    const before = troubles.get(part);
+    if (why === undefined) troubles.delete(part);
+    else troubles.set(part, why);
+    if (stopping.signal.aborted || before === why || (why === undefined && before === "not read yet")) return;
+    report({ type: "relay", cluster, message: `${part}: ${why ?? "working again"}` });
+  }
+  const outbox = new Outbox(cluster, publish, (why) => trouble("bus", why));
+
+  function start(resource: string, watches: readonly Watch[], plan: string): void {
+    const controller = new AbortController();
+    const { signal } = controller;
+    setMaxListeners(0, signal);
+    const listed = new Promise<void>((resolve) => {
+      signal.addEventListener("abort", () => resolve());
+      void follow(
+        resource,
+        { client: new Client(connection.send, signal), watch: connection.watch, signal },
+        {
+          ...track(resource, watches, outbox, waiting),
+          trouble(why) {
+            if (!signal.aborted) trouble(resource, why);
+            resolve();
+          },
+        },
+      );
+    });
+    followed.set(resource, { plan, listed, controller });
+  }
+
+  function end(resource: string): void {
+    followed.get(resource)?.controller.abort();
+    followed.delete(resource);
+    troubles.delete(resource);
+    waiting.replace(resource, []);
+  }
+
+  async function readPlan(): Promise<void> {
+    const record = await readRecord(new Client(connection.send, stopping.signal));
+    if (!record) throw new Error("Belay is not installed in this cluster");
+    if (record.cluster !== cluster)
+      throw new Error(`this cluster is installed as ${record.cluster}, not as ${cluster}`);
+    if (stopping.signal.aborted) return;
+    const wanted = new Map<string, Map<string, Watch>>();
+    for (const watch of record.policies.flatMap(({ watches }) => watches)) {
+      wanted.set(
+        watch.resource,
+        (wanted.get(watch.resource) ?? new Map<string, Watch>()).set(JSON.stringify(watch), watch),
+      );
+    }
+    const planOf = (resource: string): string => [...(wanted.get(resource)?.keys() ?? [])].sort().join();
+    for (const [resource, { plan }] of followed) if (plan !== planOf(resource)) end(resource);
+    for (const [resource, watches] of wanted)
+      if (!followed.has(resource)) start(resource, [...watches.values()], planOf(resource));
+  }
+
+  /** A relay that cannot watch stays silent, so that the alarm for silence covers it too. */
+  async function beat(): Promise<void> {
+    if (Date.now() < heartbeatDue || [...troubles.keys()].some((part) => part !== "bus")) return;
+    const [failure] = await publish([
+      { source: RELAY_SOURCE + cluster, "detail-type": "Relay heartbeat", detail: { version: 1 } },
+    ]);
+    trouble("bus", failure?.why);
+    if (!failure) heartbeatDue = Date.now() + HEARTBEAT_MS;
+  }
+
+  async function refresh(): Promise<void> {
+    trouble("record", await readPlan().then(() => undefined, messageOf));
+    await Promise.all([...followed.values()].map(({ listed }) => listed));
+    if (!stopping.signal.aborted) await beat();
+  }
+
+  const timer = setInterval(refresh, RECORD_MS);
+  void refresh();
+  return {
+    refresh,
+    troubles: () => troubles,
+    drained: () => outbox.size === 0,
+    stop() {
+      stopping.abort();
+      clearInterval(timer);
+      outbox.close();
+      for (const resource of followed.keys()) end(resource);
+    },
+  };
+}

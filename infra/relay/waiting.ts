@@ -1,0 +1,27 @@
+import type { Change } from "../../shared/events/format.ts";
+
+/**
+ * The terminating objects that carry a policy's finalizer. When what they may wait on changes, the relay announces
+ * them again, so that no function has to list a whole resource to find them.
+ */
+export class Waiting {
+  readonly #byUid = new Map<string | undefined, { readonly change: Change; readonly finalizers: readonly string[] }>();
+
+  set(change: Change, finalizers: readonly string[]): void {
+    if (finalizers.length > 0) this.#byUid.set(change.uid, { change, finalizers });
+    else this.#byUid.delete(change.uid);
+  }
+
+  replace(resource: string, held: readonly [Change, readonly string[]][]): void {
+    for (const [uid, { change }] of this.#byUid) if (change.resource === resource) this.#byUid.delete(uid);
+    for (const [change, finalizers] of held) this.set(change, finalizers);
+  }
+
+  /** Those in `namespace` and the cluster-scoped ones, or all. */
+  *under(finalizer: string, namespace?: string): Generator<Change> {
+    for (const { change, finalizers } of this.#byUid.values()) {
+      if (finalizers.includes(finalizer) && (!namespace || !change.namespace || change.namespace === namespace))
+        yield change;
+    }
+  }
+}
