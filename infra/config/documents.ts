@@ -70,6 +70,15 @@ function refuseDuplicateKeys(document: Document, refuse: (offset: number, why: s
   });
 }
 
+/** Many YAML writers leave `n` and `y` unquoted. As the name of a CEL variable, neither can be meant as a boolean. */
+function keepVariableNames(document: Document): void {
+  const variables = document.get("kind") === "ValidatingAdmissionPolicy" && document.getIn(["spec", "variables"]);
+  for (const variable of isCollection(variables) ? variables.items : []) {
+    const name = isMap(variable) && variable.get("name", true);
+    if (isScalar(name) && typeof name.value === "boolean") name.value = name.source;
+  }
+}
+
 /** Reads YAML as Kubernetes does, and so JSON too. Empty documents are left out. */
 export function parseDocuments(text: string, file: string): SourceDocument[] {
   const lines = new LineCounter();
@@ -98,6 +107,7 @@ export function parseDocuments(text: string, file: string): SourceDocument[] {
     let value: unknown;
     try {
       refuseDuplicateKeys(document, refuse);
+      keepVariableNames(document);
       value = document.toJS({ maxAliasCount: MAX_ALIASES });
     } catch (error) {
       if (error instanceof Mistake) throw error;

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { parseDocuments } from "../../infra/config/documents.ts";
 import admissionPolicy from "../../shared/kinds/admission-policy/index.ts";
 import { LABEL_KEY } from "../../shared/kube/selector.ts";
 import { formatPath } from "../../shared/mistake.ts";
@@ -35,6 +36,14 @@ describe("loading", () => {
       (one) => ({ ...one, metadata: { ...one.metadata, uid: "1", managedFields: [{}] }, status: { typeChecking: {} } }),
     );
     expect(mistakeIn(printed)).toBe("none");
+  });
+
+  test("reads an unquoted n as a variable's name, and as a boolean elsewhere", () => {
+    const [{ value }] = parseDocuments(
+      "kind: ValidatingAdmissionPolicy\nspec: {variables: [{name: n}], other: n}",
+      "f",
+    );
+    expect(value.spec).toEqual({ variables: [{ name: "n" }], other: false });
   });
 
   const early = [
