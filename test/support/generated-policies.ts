@@ -71,7 +71,7 @@ export const policies = record({
       ),
       1,
     ),
-    auditAnnotations: often(
+    auditAnnotations: fc.oneof(
       fc.constant([]),
       fc.constant([{ key: "k", valueExpression: "string(object.spec.address)" }]),
     ),

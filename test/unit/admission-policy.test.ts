@@ -174,6 +174,13 @@ describe("a verdict", () => {
     expect(await allows(bound({ validations: failing, failurePolicy: "Ignore" }), create())).toBe(true);
   });
 
+  test("is a denial whatever the actions where an audit annotation fails under Fail", async () => {
+    const auditAnnotations = [{ key: "k", valueExpression: "string(object.absent)" }];
+    const binding = { validationActions: ["Audit"] };
+    expect(await allows(bound({ auditAnnotations }, binding), create())).toBe(false);
+    expect(await allows(bound({ auditAnnotations, failurePolicy: "Ignore" }, binding), create())).toBe(true);
+  });
+
   test("carries audit annotations under keys that the API server accepts", async () => {
     const auditAnnotations = [
       { key: "name", valueExpression: "' ' + object.metadata.name" },
