@@ -6,7 +6,7 @@ import { appliesTo, type Deployment, isKind, policiesFor } from "../../shared/co
 import { BELAY_NAMESPACE } from "../../shared/install/record.ts";
 import type { NamedManifest } from "../../shared/kube/object.ts";
 import { parseResource } from "../../shared/kube/resource.ts";
-import { type LabelSelector, requirementsOf } from "../../shared/kube/selector.ts";
+import { type LabelSelector, NAMESPACE_NAME, requirementsOf } from "../../shared/kube/selector.ts";
 import type { FailurePolicy } from "../../shared/policy/guard.ts";
 import type { Hold } from "../../shared/policy/hold.ts";
 import { resourceOf } from "../../shared/policy/match.ts";
@@ -16,7 +16,6 @@ export const WEBHOOK_CONFIGURATION = "belay";
 export const VALIDATING = "admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 export const MUTATING = "admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 export const PROBE_LABEL = "belay.dev/probe";
-const NAMESPACE_NAME = "kubernetes.io/metadata.name";
 
 export type Phase = "validate" | "mutate";
 

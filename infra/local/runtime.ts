@@ -4,6 +4,7 @@ import { type AdmissionHandler, createAdmissionHandler } from "../../functions/a
 import { createReconcileHandler, type ReconcileHandler } from "../../functions/reconcile/handler.ts";
 import { createSweepHandler, type SweepHandler } from "../../functions/sweep/handler.ts";
 import type { Deployment } from "../../shared/config/deployment.ts";
+import { beforeAbort } from "../../shared/deadline.ts";
 import { Client } from "../../shared/kube/client.ts";
 import { connect } from "../../shared/kube/connection.ts";
 import { Unreachable } from "../../shared/kube/errors.ts";
@@ -29,6 +30,8 @@ export interface RuntimeOptions {
   readonly report: Reporter;
   /** Without it, a sweep runs only when asked. */
   readonly sweepMs?: number;
+  /** Gives up the start. */
+  readonly signal?: AbortSignal;
   /** Wraps what each identity sends, to watch or disturb it. */
   intercept?(connection: Connection, identity: Identity): Connection;
 }
@@ -110,13 +113,14 @@ export async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
     const cluster = pickCluster(project.deployment, options.cluster);
     if (admin && installing) {
       const record = await install(admin, { project, cluster, endpoint });
-      await Promise.all([awaitWebhooks(admin, project.deployment.revision), awaitRights(admin, record)]);
+      const ready = Promise.all([awaitWebhooks(admin, project.deployment.revision), awaitRights(admin, record)]);
+      await beforeAbort(ready, options.signal);
     }
     if (deploy) handlers = handlersFor(project);
     if (admin && cluster.relay)
       relay ??= startRelay({ cluster: cluster.name, connection: connection("relay"), publish: queue.publish, report });
-    await relay?.refresh();
-    await sweep();
+    await beforeAbort(relay?.refresh(), options.signal);
+    await beforeAbort(sweep(), options.signal);
   };
 
   const stop: Runtime["stop"] = async ({ keepWebhooks = false } = {}) => {

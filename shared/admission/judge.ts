@@ -2,7 +2,7 @@ import * as v from "valibot";
 import type { ClusterConfig } from "../config/config.ts";
 import type { Placed } from "../config/deployment.ts";
 import { NAMESPACES } from "../kube/resource.ts";
-import { selects } from "../kube/selector.ts";
+import { NAMESPACE_NAME, requirementsOf, selects } from "../kube/selector.ts";
 import { clusterView, type Reader } from "../kube/view.ts";
 import { messageOf } from "../mistake.ts";
 import type { AdmissionRequest, Guard, Verdict } from "../policy/guard.ts";
@@ -46,9 +46,13 @@ async function selectsNamespace({ match }: Guard, request: AdmissionRequest, cou
   if (!namespaceSelector) return true;
   if (isAboutNamespace(request) && request.subResource === "") {
     const labels = (request.object ?? request.oldObject)?.metadata?.labels;
-    return selects(namespaceSelector, { "kubernetes.io/metadata.name": request.name, ...labels });
+    return selects(namespaceSelector, { [NAMESPACE_NAME]: request.name, ...labels });
   }
   if (request.namespace === "") return true;
+  const requirements = requirementsOf(namespaceSelector);
+  const byName = requirements.filter(({ key }) => key === NAMESPACE_NAME);
+  if (!selects({ matchExpressions: byName }, { [NAMESPACE_NAME]: request.namespace })) return false;
+  if (byName.length === requirements.length) return true;
   const namespace = await court.inTime(court.reader.get(NAMESPACES, request.namespace)).catch(() => undefined);
   return !namespace || selects(namespaceSelector, namespace.metadata.labels);
 }

@@ -24,7 +24,7 @@ export function isAboutNamespace({ resource }: AdmissionRequest): boolean {
 }
 
 /** The namespace that the object is in. A request for a Namespace carries that Namespace's own name instead. */
-function containingNamespace(request: AdmissionRequest): string {
+export function containingNamespace(request: AdmissionRequest): string {
   return isAboutNamespace(request) ? "" : request.namespace;
 }
 

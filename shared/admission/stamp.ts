@@ -5,7 +5,8 @@ import type { AdmissionRequest } from "../policy/guard.ts";
 import type { Hold } from "../policy/hold.ts";
 import { type Filter, filtersOf, passesFilter } from "../policy/match.ts";
 import { holdsWhen } from "../policy/policy.ts";
-import { isAboutNamespace } from "./matching.ts";
+import { shellWord } from "../shell.ts";
+import { containingNamespace } from "./matching.ts";
 import type { AdmissionResponse } from "./review.ts";
 import { asWarning } from "./validate.ts";
 
@@ -19,7 +20,7 @@ function filtersFor(hold: Hold, { resource }: AdmissionRequest): Filter[] {
 function wantsStamp(hold: Hold, request: AdmissionRequest, object: Manifest): boolean {
   // No finalizer may be added to a terminating object, and restoring one would undo its release.
   if (hold.onlyWhileBlocked || isTerminating(object) || hasFinalizer(object, hold.finalizer)) return false;
-  const namespace = isAboutNamespace(request) ? undefined : request.namespace;
+  const namespace = containingNamespace(request);
   const placed = { ...object, metadata: { ...object.metadata, namespace } };
   return filtersFor(hold, request).some((filter) => passesFilter(filter, placed)) && holdsWhen(hold, object);
 }
@@ -30,10 +31,12 @@ function patchAdding(finalizers: readonly string[], { metadata }: Manifest): unk
   return finalizers.map((value) => ({ op: "add", path: "/metadata/finalizers/-", value }));
 }
 
-function warningOf(hold: Hold, { name, namespace, resource }: AdmissionRequest): string {
-  const where = namespace && resource.resource !== "namespaces" ? ` -n ${namespace}` : "";
+function warningOf(hold: Hold, request: AdmissionRequest): string {
+  const { name, resource } = request;
+  const namespace = containingNamespace(request);
+  const where = namespace && ` -n ${namespace}`;
   const limit = hold.maxHold ? `, for at most ${hold.maxHold}` : "";
-  const why = `belay why ${resource.resource}/${name}${where}`;
+  const why = `belay why ${shellWord(`${resource.resource}/${name}`)}${where}`;
   return asWarning(
     `deletion may wait ${hold.waits ?? "on its blockers and cleanup"} (hold ${hold.name}${limit}); see: ${why}`,
   );

@@ -5,7 +5,7 @@ import { apiVersionOf } from "../kube/resource.ts";
 import type { AdmissionRequest } from "../policy/guard.ts";
 import type { Report, Reporter } from "../report.ts";
 import { type Court, type Judgement, judge } from "./judge.ts";
-import { covers } from "./matching.ts";
+import { containingNamespace, covers } from "./matching.ts";
 import type { AdmissionResponse } from "./review.ts";
 import type { RoutedGuard } from "./routes.ts";
 
@@ -25,7 +25,7 @@ function loggable({ type, message }: Judgement, { object, oldObject }: Admission
 }
 
 function reportOf(judgement: Judgement, policy: string, request: AdmissionRequest, court: Court): Report {
-  const { resource, subResource, namespace, name } = request;
+  const { resource, subResource, name } = request;
   return {
     type: judgement.type,
     cluster: court.cluster.name,
@@ -37,7 +37,7 @@ function reportOf(judgement: Judgement, policy: string, request: AdmissionReques
     dryRun: request.dryRun,
     object: {
       resource: `${apiVersionOf(resource)}/${resource.resource}${subResource && `/${subResource}`}`,
-      namespace: namespace || undefined,
+      namespace: containingNamespace(request) || undefined,
       name,
     },
   };

@@ -12,6 +12,9 @@ export interface LabelSelector {
   readonly matchExpressions?: readonly LabelRequirement[];
 }
 
+/** The API server gives every Namespace its own name under this label. */
+export const NAMESPACE_NAME = "kubernetes.io/metadata.name";
+
 const NAME = "[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";
 const DNS_LABEL = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";
 export const LABEL_KEY = new RegExp(`^((?=[^/]{1,253}/)${DNS_LABEL}(\\.${DNS_LABEL})*/)?${NAME}$`);

@@ -1,6 +1,6 @@
 import { hasFinalizer, isRecord, type KubeObject } from "../kube/object.ts";
 import { NAMESPACES, sameResource } from "../kube/resource.ts";
-import { selects } from "../kube/selector.ts";
+import { NAMESPACE_NAME, selects } from "../kube/selector.ts";
 import type { Cluster } from "../policy/cluster.ts";
 import { type Filter, passesFilter } from "../policy/match.ts";
 import type { Stored, Write } from "./write.ts";
@@ -47,7 +47,7 @@ export async function isTarget(
     const name = isNamespace ? object.metadata.name : object.metadata.namespace;
     if (!filter.namespaceSelector || !name) return true;
     const namespace = isNamespace ? object : await cluster.get(NAMESPACES, name);
-    const labels = { "kubernetes.io/metadata.name": name, ...namespace?.metadata.labels };
+    const labels = { [NAMESPACE_NAME]: name, ...namespace?.metadata.labels };
     if (selects(filter.namespaceSelector, labels)) return true;
   }
   return false;

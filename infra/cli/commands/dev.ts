@@ -1,0 +1,137 @@
+import * as v from "valibot";
+import { Client } from "../../../shared/kube/client.ts";
+import { connect } from "../../../shared/kube/connection.ts";
+import { Mistake } from "../../../shared/mistake.ts";
+import { durationMs, durationSchema } from "../../../shared/policy/duration.ts";
+import type { Reporter } from "../../../shared/report.ts";
+import { shellWord } from "../../../shared/shell.ts";
+import { applyManifest } from "../../cluster/apply.ts";
+import { loadKubeConfig } from "../../cluster/kubeconfig.ts";
+import { loadProject, type Project, pickCluster } from "../../config/load.ts";
+import { type ControlPlane, startControlPlane } from "../../local/control-plane.ts";
+import { DEMO_CRD, runDemo } from "../../local/demo.ts";
+import { eventually } from "../../local/loopback.ts";
+import { findPrograms, HOW_TO_GET_PROGRAMS, type Programs } from "../../local/programs.ts";
+import { followProject } from "../../local/reload.ts";
+import { type Runtime, startRuntime } from "../../local/runtime.ts";
+import { defineCommand, EXIT, type GlobalFlags } from "../command.ts";
+import { reportStream } from "../stream.ts";
+import { oneLine, paint, plural, print, tell } from "../terminal.ts";
+
+interface Flags {
+  readonly demo?: boolean;
+  readonly sweep: string;
+}
+
+function summary({ deployment }: Project): string {
+  return `${plural(deployment.policies.length, "policy", "policies")} at revision ${deployment.revision}`;
+}
+
+async function startPrivate(programs: Programs, demo: boolean | undefined, signal: AbortSignal): Promise<ControlPlane> {
+  tell("Starting a private control plane: etcd, kube-apiserver, kube-controller-manager");
+  const plane = await startControlPlane(programs, signal);
+  const connection = connect(() => plane.kubeConfig);
+  try {
+    if (demo) await applyManifest(new Client(connection.send), DEMO_CRD);
+    await plane.startControllers();
+    return plane;
+  } catch (error) {
+    await plane.stop();
+    throw error;
+  } finally {
+    connection.close();
+  }
+}
+
+async function serve(flags: GlobalFlags & Flags, signal: AbortSignal): Promise<void> {
+  const project = await loadProject(flags.config);
+  const cluster = pickCluster(project.deployment, flags.cluster);
+  const programs = flags.kubeconfig ? undefined : await findPrograms(tell);
+  const stream = reportStream(flags.output);
+  const holding = new Set<string | undefined>();
+  const report: Reporter = (line) => {
+    if (line.type === "waiting") holding.add(line.policy);
+    stream(line);
+  };
+  const say = (word: string, message: string): void =>
+    print(
+      flags.output === "json" ? JSON.stringify({ type: word, message }) : `${paint("bold", word)}: ${oneLine(message)}`,
+    );
+
+  let plane: ControlPlane | undefined;
+  let runtime: Runtime | undefined;
+  try {
+    plane = programs && (await startPrivate(programs, flags.demo, signal));
+    const kubeConfig = flags.kubeconfig ? await loadKubeConfig(flags) : plane?.kubeConfig;
+    runtime = await startRuntime({
+      project,
+      cluster: cluster.name,
+      kubeConfig,
+      report,
+      sweepMs: durationMs(flags.sweep),
+      signal,
+    });
+    const { endpoint, update } = runtime;
+    if (plane && flags.demo) {
+      const held = (policy: string): Promise<boolean> => eventually(() => holding.has(policy), 20_000);
+      await runDemo(plane, project.deployment, { step: (text) => say("demo", text), held });
+    }
+    if (!kubeConfig) tell(`No control plane, so only admission runs. ${HOW_TO_GET_PROGRAMS}`);
+    // With no cluster the token guards nothing, and the caller needs it.
+    const where = kubeConfig
+      ? `on cluster ${cluster.name}`
+      : `for reviews POSTed to ${endpoint.url}/clusters/${cluster.name}/${endpoint.token}/validate (curl -k)`;
+    say("ready", `${summary(project)}, ${where}`);
+    if (plane)
+      say(
+        "kubectl",
+        `export KUBECONFIG=${shellWord(plane.kubeconfig)}; ${shellWord(programs?.kubectl ?? "kubectl")} get namespaces`,
+      );
+    tell("Policies reload when their files change. Ctrl-C stops and cleans up.");
+    await followProject(
+      project,
+      {
+        async apply(next) {
+          await update(next);
+          say("reloaded", summary(next));
+        },
+        refuse: (why) => tell(`Not reloaded; the last good policies still run. ${why}`),
+      },
+      signal,
+    );
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    // A private cluster goes as a whole, and on Ctrl-C is already going.
+    await runtime?.stop({ keepWebhooks: plane !== undefined });
+    await plane?.stop();
+  }
+}
+
+export default defineCommand<Flags>({
+  name: "dev",
+  summary: "Run the handlers and the relay in one process, on a private control plane or the cluster of --kubeconfig",
+  examples: ["belay dev", "belay dev --kubeconfig ./test-cluster.yaml -c belay.staging.yaml"],
+  declare: (command) =>
+    command
+      .option("--demo", "on the private control plane, first show a refusal, a hold and a release")
+      .option("--sweep <duration>", "time between sweeps", "10s"),
+
+  async run(_, flags) {
+    if (!v.is(durationSchema, flags.sweep) || durationMs(flags.sweep) < 100 || durationMs(flags.sweep) > 864e5) {
+      throw new Mistake("--sweep must be a duration from 100ms to 24h, such as 30s");
+    }
+    if (flags.kubeconfig ? flags.demo : flags.context) {
+      throw new Mistake(
+        flags.demo
+          ? "--demo runs only on the private control plane"
+          : "--context needs --kubeconfig: `belay dev` uses no cluster that is not named",
+      );
+    }
+    const stopping = new AbortController();
+    for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => stopping.abort());
+    await serve(flags, stopping.signal);
+    // A policy's own code may have left a timer or a socket open.
+    process.exit(EXIT.fine);
+  },
+});

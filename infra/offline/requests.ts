@@ -1,0 +1,81 @@
+import type { Admission } from "../../shared/admission/admission.ts";
+import type { AdmissionResponse } from "../../shared/admission/review.ts";
+import type { ClusterConfig } from "../../shared/config/config.ts";
+import type { Manifest } from "../../shared/kube/object.ts";
+import { NAMESPACE_NAME } from "../../shared/kube/selector.ts";
+import type { AdmissionRequest, Operation, UserInfo } from "../../shared/policy/guard.ts";
+import type { CatalogEntry } from "./catalog.ts";
+
+/** As long as a deployed guard gets. */
+const BUDGET_MS = 8500;
+
+/** The caller that `kubectl --as` and `--as-group` would make. */
+export function callerOf(username = "belay-check", given: readonly string[] = []): UserInfo {
+  const [, namespace] = /^system:serviceaccount:([^:]+):/.exec(username) ?? [];
+  const groups =
+    namespace && given.length === 0 ? ["system:serviceaccounts", `system:serviceaccounts:${namespace}`] : given;
+  const standing = username === "system:anonymous" ? "system:unauthenticated" : "system:authenticated";
+  return {
+    username,
+    groups: groups.includes(standing) || groups.includes("system:unauthenticated") ? groups : [...groups, standing],
+  };
+}
+
+export interface Attempt {
+  readonly uid: string;
+  readonly type: CatalogEntry;
+  readonly userInfo: UserInfo;
+  /** Default: UPDATE with both objects, else CREATE or DELETE. */
+  readonly operation?: Operation;
+  readonly object?: Manifest | null;
+  readonly oldObject?: Manifest | null;
+  /** For a namespaced object that names none. Default `default`. */
+  readonly namespace?: string;
+}
+
+/** Puts an object where the API server would, and gives a Namespace the label that the server adds. */
+export function placed(manifest: Manifest, type: CatalogEntry, namespace = "default"): Manifest {
+  const { namespace: own, ...metadata } = manifest.metadata ?? {};
+  if (type.namespaced) return { ...manifest, metadata: { ...metadata, namespace: own || namespace } };
+  if (type.resource !== "v1/namespaces" || !metadata.name) return { ...manifest, metadata };
+  return { ...manifest, metadata: { ...metadata, labels: { ...metadata.labels, [NAMESPACE_NAME]: metadata.name } } };
+}
+
+/** The request that the API server would send, less its defaults. */
+export function requestFor({ uid, type, userInfo, namespace, ...attempt }: Attempt): AdmissionRequest {
+  const object = attempt.object ? placed(attempt.object, type, namespace) : null;
+  const oldObject = attempt.oldObject ? placed(attempt.oldObject, type, namespace) : null;
+  const operation = attempt.operation ?? (object && oldObject ? "UPDATE" : object ? "CREATE" : "DELETE");
+  const { name = "", namespace: home = "" } = (object ?? oldObject)?.metadata ?? {};
+  const kind = { group: type.group, version: type.version, kind: type.kind };
+  const resource = { group: type.group, version: type.version, resource: type.plural };
+  return {
+    uid,
+    kind,
+    resource,
+    subResource: "",
+    requestKind: kind,
+    requestResource: resource,
+    name,
+    namespace: type.resource === "v1/namespaces" ? name : home,
+    operation,
+    userInfo,
+    object: operation === "DELETE" ? null : object,
+    oldObject: operation === "DELETE" ? (oldObject ?? object) : oldObject,
+    dryRun: false,
+    options: { apiVersion: "meta.k8s.io/v1", kind: `${operation[0]}${operation.slice(1).toLowerCase()}Options` },
+  };
+}
+
+/** Both webhooks' answers as one: the guards' verdict and, where they allow, the holds' patch and warnings. */
+export async function judgeOffline(
+  admission: Admission,
+  cluster: ClusterConfig,
+  request: AdmissionRequest,
+): Promise<AdmissionResponse> {
+  const verdict = await admission.validate({ cluster, request, budgetMs: BUDGET_MS });
+  if (!verdict.allowed) return verdict;
+  const stamped = admission.stamp({ cluster, request });
+  const warnings = [...(stamped.warnings ?? []), ...(verdict.warnings ?? [])];
+  return { ...stamped, ...verdict, warnings: warnings.length > 0 ? warnings : undefined };
+}
