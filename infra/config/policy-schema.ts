@@ -113,6 +113,8 @@ const policySchema = v.variant(
       ),
       immutable: strings,
       whenDropped: v.optional(v.picklist(["keep", "delete"])),
+      whenUnmatched: v.optional(v.picklist(["keep", "delete"])),
+      leftovers: v.optional(v.strictObject({ selector: labelSelectorSchema, of: v.function() })),
       expires: v.optional(timeSchema),
       iam,
     }),

@@ -1,4 +1,5 @@
 import type { KubeObject, NamedManifest } from "../kube/object.ts";
+import type { LabelSelector } from "../kube/selector.ts";
 import type { Awaitable, Cluster, IamStatement, Wake } from "./cluster.ts";
 import type { Filter } from "./match.ts";
 
@@ -76,8 +77,16 @@ export interface FixedSyncSpec extends SyncBase<undefined> {
 /** One desired state per source object. */
 export interface SourcedSyncSpec extends SyncBase<KubeObject> {
   readonly source: string | (Filter & { readonly resource: string });
-  /** Narrows `source`. What a source owned is deleted when it stops matching. */
+  /** Narrows `source`. */
   when?(source: KubeObject): boolean;
+  /** What becomes of a source's objects when it stops matching. Default `delete`; with `keep` they stay, unmarked. */
+  readonly whenUnmatched?: "keep" | "delete";
+  /** What an earlier controller made for a live source. Each one that is not desired is deleted. */
+  readonly leftovers?: {
+    /** Finds the candidates, among the unmarked objects of the resources in `owns`. */
+    readonly selector: LabelSelector;
+    of(source: KubeObject, candidates: readonly KubeObject[]): readonly KubeObject[];
+  };
   /** Keeps a deleted source until what it owns is gone. `true` means `belay.dev/<name>`. */
   readonly finalizer?: string | true;
   /**

@@ -14,6 +14,7 @@ import { keepHouse } from "./housekeeping.ts";
 import { byResource, type Job, type Reconciled, runJob } from "./jobs.ts";
 import { eachOf, type Pass } from "./pass.ts";
 import { markValue } from "./sync/marks.ts";
+import { hasDependents } from "./sync/pass.ts";
 import type { Write } from "./write.ts";
 
 const FOLLOW_UPS = 5;
@@ -71,6 +72,7 @@ function isWokenBy({ policy }: Reconciled, { verb, resource, object }: Write, ow
   const freed = verb === "delete" || verb === "release";
   if (policy.kind === "sync" && ownValue(object.metadata.labels, MARKS.policy) === markValue(policy.name) && freed)
     return true;
+  if (policy.kind === "sync" && hasDependents(policy) && policy.owns.some(is) && freed) return true;
   return Boolean(policy.wakeOn?.some(is)) || (own ? verb === "label" : targetsOf(policy).some(is));
 }
 

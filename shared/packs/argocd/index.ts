@@ -5,13 +5,15 @@ import {
   type KubeObject,
   type LabelChange,
   type NamedManifest,
+  type Notice,
   type Sync,
   sync,
 } from "../../index.ts";
 import type { Pack } from "../pack.ts";
 import { anyOf } from "./glob.ts";
+import { leftovers, wasMadeFor } from "./handover.ts";
 import { type Instance, readInstance } from "./instance.ts";
-import { clusterAccess, managedAccess, serviceAccounts, sourceAccess, wasMadeFor } from "./objects.ts";
+import { clusterAccess, managedAccess, serviceAccounts, sourceAccess } from "./objects.ts";
 import { type Options, options } from "./options.ts";
 
 const ARGOCDS = "argoproj.io/v1beta1/argocds";
@@ -45,6 +47,15 @@ function unclaim(namespaces: readonly KubeObject[], home: string, instances: rea
     .map((namespace) => relabel(namespace, SOURCE_OF, null));
 }
 
+async function instancesByNamespace(cluster: Cluster): Promise<Map<string | undefined, KubeObject[]>> {
+  const found = new Map<string | undefined, KubeObject[]>();
+  for (const object of await cluster.list(ARGOCDS)) {
+    const { namespace } = object.metadata;
+    found.set(namespace, [...(found.get(namespace) ?? []), object]);
+  }
+  return found;
+}
+
 function instanceRbac(options: Options): Sync {
   const mayHostInstance = anyOf(options.instanceNamespaces);
   const mayBeManaged = anyOf(options.managedNamespaces);
@@ -52,30 +63,35 @@ function instanceRbac(options: Options): Sync {
   const isManagedFrom = (home: string, { metadata }: KubeObject): boolean =>
     metadata.labels?.[MANAGED_BY] === home && mayBeManaged(metadata.name);
 
-  /** The instances at work in a namespace, apart from `source`. */
-  function othersIn(namespace: string, all: readonly KubeObject[], source: KubeObject): Instance[] {
-    return all
-      .filter(({ metadata }) => metadata.namespace === namespace && metadata.uid !== source.metadata.uid)
-      .filter((other) => counts(other) && !isTerminating(other))
+  /** The instances at work among a namespace's ArgoCD objects, apart from `source`. */
+  function othersThan(source: KubeObject, hosted: readonly KubeObject[] = []): Instance[] {
+    return hosted
+      .filter((other) => other.metadata.uid !== source.metadata.uid && counts(other) && !isTerminating(other))
       .map((other) => readInstance(other, options));
   }
 
   /** What an instance wants in a namespace that it manages from elsewhere. Those at home there win every name. */
-  function asGuest(instance: Instance, namespace: string, all: readonly KubeObject[]): NamedManifest[] {
-    const residents = othersIn(namespace, all, instance.object).flatMap((other) =>
-      managedAccess(other, namespace, true),
-    );
+  function asGuest(
+    instance: Instance,
+    namespace: string,
+    hosted: readonly KubeObject[] = [],
+  ): { objects: NamedManifest[]; events: Notice[] } {
+    const residents = othersThan(instance.object, hosted).flatMap((other) => managedAccess(other, namespace, true));
     const taken = new Set(residents.map(({ metadata }) => metadata.name));
-    const hostsInstance = all.some(({ metadata }) => metadata.namespace === namespace);
-    return managedAccess(instance, namespace, hostsInstance).filter(({ metadata }) => !taken.has(metadata.name));
+    const wanted = managedAccess(instance, namespace, hosted.length > 0);
+    const objects = wanted.filter(({ metadata }) => !taken.has(metadata.name));
+    const lost = new Set(wanted.map(({ metadata }) => metadata.name).filter((name) => taken.has(name)));
+    const note = `an instance at home in ${namespace} has these names there: ${[...lost].join(", ")}`;
+    return { objects, events: lost.size > 0 ? [{ type: "Warning", reason: "NameTaken", note }] : [] };
   }
 
   async function desired(source: KubeObject, _owned: readonly KubeObject[], cluster: Cluster): Promise<Desired> {
     const instance = readInstance(source, options);
     const { home } = instance;
-    const [namespaces, all] = await Promise.all([cluster.namespaces(), cluster.list(ARGOCDS)]);
+    const [namespaces, hosted] = await Promise.all([cluster.namespaces(), instancesByNamespace(cluster)]);
+    const events: Notice[] = [];
     const objects = instance.clusterScoped ? clusterAccess(instance) : [];
-    const labels = unclaim(namespaces, home, [instance, ...othersIn(home, all, source)]);
+    const labels = unclaim(namespaces, home, [instance, ...othersThan(source, hosted.get(home))]);
     for (const namespace of namespaces) {
       const { name } = namespace.metadata;
       if (isTerminating(namespace)) {
@@ -83,19 +99,23 @@ function instanceRbac(options: Options): Sync {
         continue;
       }
       if (name === home) objects.push(...serviceAccounts(instance), ...managedAccess(instance, home, true));
-      else if (isManagedFrom(home, namespace)) objects.push(...asGuest(instance, name, all));
+      else if (isManagedFrom(home, namespace)) {
+        const guest = asGuest(instance, name, hosted.get(name));
+        objects.push(...guest.objects);
+        events.push(...guest.events);
+      }
       if (isSource(namespace, instance)) {
         objects.push(...sourceAccess(instance, name));
         labels.push(relabel(namespace, SOURCE_OF, home));
       }
     }
-    return { objects, labels };
+    return { objects, labels, events };
   }
 
   async function leaving(source: KubeObject, cluster: Cluster): Promise<Pick<Desired, "labels">> {
     const { namespace: home = "" } = source.metadata;
-    const [namespaces, all] = await Promise.all([cluster.namespaces(), cluster.list(ARGOCDS)]);
-    const remaining = othersIn(home, all, source);
+    const [namespaces, hosted] = await Promise.all([cluster.namespaces(), instancesByNamespace(cluster)]);
+    const remaining = othersThan(source, hosted.get(home));
     const handsBack = options.removeManagedByLabelOnDeletion && isTerminating(source) && remaining.length === 0;
     const managed = handsBack ? namespaces.filter((namespace) => isManagedFrom(home, namespace)) : [];
     return {
@@ -122,6 +142,7 @@ function instanceRbac(options: Options): Sync {
     perNamespace: true,
     wakeOn: [ARGOCDS],
     adopts: wasMadeFor,
+    leftovers,
     desired,
     leaving,
   });

@@ -4,8 +4,16 @@ import { anyOf } from "./glob.ts";
 import type { Options } from "./options.ts";
 import { DEX, EVERYTHING, OPENSHIFT_NON_ROOT, REDIS_HA, type Rule, SERVER, SERVER_CLUSTER_WIDE } from "./rules.ts";
 
+export const COMPONENT_NAMES = [
+  "argocd-server",
+  "argocd-application-controller",
+  "argocd-redis-ha",
+  "argocd-redis",
+  "argocd-dex-server",
+] as const;
+
 export interface Component {
-  readonly name: string;
+  readonly name: (typeof COMPONENT_NAMES)[number];
   /** A disabled component keeps its ServiceAccount, and loses every permission. */
   readonly enabled: boolean;
   readonly rules: readonly Rule[];
@@ -62,8 +70,9 @@ export function readInstance(object: KubeObject, options: Options): Instance {
     },
     { name: "argocd-redis-ha", enabled: true, rules: [...REDIS_HA, ...nonRoot] },
     { name: "argocd-redis", enabled: spec.redis.enabled, rules: nonRoot },
-    ...(spec.sso.provider.toLowerCase() === "dex" ? [{ name: "argocd-dex-server", enabled: true, rules: DEX }] : []),
   ];
+  if (spec.sso.provider.toLowerCase() === "dex")
+    components.push({ name: "argocd-dex-server", enabled: true, rules: DEX });
   return {
     object,
     name,

@@ -1,18 +1,18 @@
 // The objects of one instance, with the names, labels and annotations that argocd-operator gives them.
 import { createHash } from "node:crypto";
-import type { KubeObject, NamedManifest } from "../../index.ts";
+import type { NamedManifest } from "../../index.ts";
 import type { Component, Instance } from "./instance.ts";
 import { APPLICATION_SETS, APPLICATIONS } from "./rules.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
-const INSTANCE_LABEL = "app.kubernetes.io/managed-by";
-const PART_OF_LABEL = "app.kubernetes.io/part-of";
-const HOME_ANNOTATION = "argocds.argoproj.io/namespace";
+export const INSTANCE_LABEL = "app.kubernetes.io/managed-by";
+export const PART_OF_LABEL = "app.kubernetes.io/part-of";
+export const HOME_ANNOTATION = "argocds.argoproj.io/namespace";
 
 type Metadata = NamedManifest["metadata"];
 
 /** Fits a label value. */
-function shorten(name: string): string {
+export function shorten(name: string): string {
   return name.length > 63 ? `${name.slice(0, 55)}-${createHash("sha1").update(name).digest("hex").slice(0, 7)}` : name;
 }
 
@@ -107,14 +107,4 @@ export function clusterAccess(instance: Instance): NamedManifest[] {
       binding(instance, labelled(instance, component.name, { name }), [component], { kind: "ClusterRole", name }),
     ];
   });
-}
-
-/** Whether the operator made `existing` for this instance. At home, a namesake from elsewhere has no better claim. */
-export function wasMadeFor({ metadata: existing }: KubeObject, { metadata: instance }: KubeObject): boolean {
-  const home = existing.annotations?.[HOME_ANNOTATION] ?? instance.namespace;
-  return (
-    existing.labels?.[PART_OF_LABEL] === "argocd" &&
-    existing.labels[INSTANCE_LABEL] === shorten(instance.name) &&
-    (home === instance.namespace || existing.namespace === instance.namespace)
-  );
 }

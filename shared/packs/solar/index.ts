@@ -68,6 +68,8 @@ const solar: Pack<v.InferOutput<typeof options>> = {
         finalizer: PROFILE_FINALIZER,
         owns: [BINDINGS],
         dependents: true,
+        // Narrowing `watchNamespace` must not undeploy anything.
+        whenUnmatched: "keep",
         immutable: ["spec.releaseRef"],
         writesStatus: true,
         wakeOn: [TARGETS, GRANTS],

@@ -40,6 +40,13 @@ export async function listOwnable(
   return (await Promise.all(lists)).flat();
 }
 
+export async function listCandidates(pass: Pass, sync: Sync, scope: string | undefined): Promise<Stored[]> {
+  if (sync.source === undefined || !sync.leftovers) return [];
+  const { matchLabels, matchExpressions = [] } = sync.leftovers.selector;
+  const unmarked = { key: MARKS.policy, operator: "DoesNotExist" } as const;
+  return listOwnable(pass, sync, { matchLabels, matchExpressions: [...matchExpressions, unmarked] }, scope);
+}
+
 function listForSource(pass: Pass, sync: Sync, key: SourceKey, scope: string | undefined): Promise<Stored[]> {
   if (hasDependents(sync)) return listOwnable(pass, sync, undefined, key.namespace || scope);
   const matchLabels = { [MARKS.policy]: markValue(sync.name), ...(key.name && { [MARKS.sourceName]: key.name }) };
@@ -106,14 +113,21 @@ export function syncPass(pass: Pass, placed: Placed<Sync>, key: SourceKey, names
   const { policy: sync } = placed;
   let scope = namespace;
   return untilSettled(async () => {
-    const listed = await listForSource(pass, sync, key, scope);
+    const [listed, candidates] = await Promise.all([
+      listForSource(pass, sync, key, scope),
+      listCandidates(pass, sync, scope),
+    ]);
     const source = await readSource(pass, sync, key);
     const found = listed.filter(({ object }) => belongsTo(sync, key, source?.object, object));
-    const plan = await planSync(pass, placed, { found, source, scope, reader: freshReader(pass.client) }).catch(
-      (error: unknown) => {
-        throw source?.object.kind === "Secret" ? new Error(withoutSecrets(messageOf(error), source.object)) : error;
-      },
-    );
+    const plan = await planSync(pass, placed, {
+      found,
+      candidates,
+      source,
+      scope,
+      reader: freshReader(pass.client),
+    }).catch((error: unknown) => {
+      throw source?.object.kind === "Secret" ? new Error(withoutSecrets(messageOf(error), source.object)) : error;
+    });
     // Whether a finalizer may go depends on every namespace.
     if (plan.leaving && scope !== undefined) {
       scope = undefined;

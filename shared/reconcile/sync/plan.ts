@@ -18,6 +18,8 @@ import { checkedDesired, identityOf, type Wanted, wantedObjects } from "./wanted
 export interface Scene {
   /** Everything marked with this source's name, and for `dependents` whatever it controls. */
   readonly found: readonly Stored[];
+  /** The unmarked objects that `leftovers` selects, for whichever source. */
+  readonly candidates?: readonly Stored[];
   /** Undefined where it is gone, or the sync has none. */
   readonly source?: Stored;
   readonly scope?: string;
@@ -81,6 +83,13 @@ function abandon(sync: Sync, objects: readonly Stored[], why: string, takesBack 
     .filter(({ writes }) => writes.length > 0);
 }
 
+function leftoversOf(sync: Sync, { source, candidates = [] }: Scene): Stored[] {
+  if (sync.source === undefined || !sync.leftovers || !source) return [];
+  const objects = candidates.map(({ object }) => object);
+  const left = new Set(sync.leftovers.of(source.object, objects).map(({ metadata }) => metadata.uid));
+  return candidates.filter(({ object }) => left.has(object.metadata.uid));
+}
+
 async function planLive(
   pass: Pass,
   sync: Sync,
@@ -100,7 +109,10 @@ async function planLive(
   const inScope = all.filter(({ metadata }) => scope === undefined || metadata.namespace === scope);
   const wanted = await wantedObjects(pass.client, sync, source?.object, inScope);
   const kept = new Set(keep.map(({ metadata }) => metadata.uid));
-  const steps: Step[] = [];
+  const steps: Step[] = leftoversOf(sync, scene)
+    .filter((one) => !wanted.has(identityOf(one)) && !kept.has(one.object.metadata.uid))
+    .map((one) => ({ writes: prune(one, "an earlier controller left it, and it is not declared") }))
+    .filter(({ writes }) => writes.length > 0);
   const blocked: Stored[] = [];
   for (const actual of owned) {
     const target = wanted.get(identityOf(actual));
@@ -130,12 +142,14 @@ async function planLeaving(
   sync: Sync,
   scene: Scene,
   source: Stored,
-  owned: readonly Stored[],
+  controlled: readonly Stored[],
   cluster: Cluster,
 ): Promise<SyncPlan> {
   const finalizer = finalizerOf(sync);
   const { object } = source;
   const matched = await isSource(sync, source, cluster);
+  // What is no source of this sync may be another controller's, and so may its dependents.
+  const owned = matched ? controlled : controlled.filter((one) => markOf(one.object, "policy") !== undefined);
   const holding =
     finalizer !== undefined && (matched ? hasFinalizer(object, finalizer) : placedByBelay(object, finalizer, false));
   if (sync.source === undefined || (!holding && owned.length === 0)) return NOTHING;
@@ -143,11 +157,9 @@ async function planLeaving(
   if (sync.dependents && hasFinalizer(object, "orphan")) return NOTHING;
   const parting = await beforeAbort(sync.leaving?.(object, cluster), pass.client.signal);
   const labels = labelWrites(checkedDesired(parting ?? {}).labels, sync, scene.scope);
-  const steps = abandon(
-    sync,
-    owned,
-    isTerminating(object) ? "its source is being deleted" : "its source no longer matches",
-  );
+  const why = isTerminating(object) ? "its source is being deleted" : "its source no longer matches";
+  const spared = !isTerminating(object) && sync.whenUnmatched === "keep";
+  const steps = spared ? owned.map((one) => ({ writes: [unmark(one, why)] })) : abandon(sync, owned, why);
   const finished = holding && owned.length === 0 && labels.length === 0 && scene.scope === undefined;
   const first = finished ? removeFinalizers(source, [finalizer], "all that it owned is gone") : undefined;
   return { ...NOTHING, first, steps, labels, leaving: holding ? owned : undefined };

@@ -6,7 +6,7 @@ import type { Sync } from "../../policy/sync.ts";
 import { eachOf, type Pass } from "../pass.ts";
 import type { Stored } from "../write.ts";
 import { keyOfSource, markedSource, markOf, markValue, type SourceKey } from "./marks.ts";
-import { hasDependents, listOwnable, syncPass } from "./pass.ts";
+import { hasDependents, listCandidates, listOwnable, syncPass } from "./pass.ts";
 import { controllerUid, isIdle, planSync } from "./plan.ts";
 
 export interface SyncSurvey {
@@ -42,6 +42,7 @@ export async function surveySync(
         { matchLabels: { [MARKS.policy]: mark, ...(within && { [MARKS.sourceNamespace]: within }) } },
         scope,
       );
+  const candidates = await listCandidates(pass, sync, scope);
   const reader = (namespace ?? scope) ? freshReader(pass.client) : snapshotReader(pass.client);
   const sources = await reader.list(resource, { namespace: within });
 
@@ -66,7 +67,7 @@ export async function surveySync(
 
   await eachOf(pass, families.values(), async ({ key, found, source }) => {
     // Where the survey cannot tell, the pass will say why.
-    const plan = await planSync(pass, placed, { found, source, scope, reader }).catch(() => undefined);
+    const plan = await planSync(pass, placed, { found, candidates, source, scope, reader }).catch(() => undefined);
     if (!plan || !isIdle(plan) || plan.leaving) await syncPass(pass, placed, key, scope);
   });
 }
