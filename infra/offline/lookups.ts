@@ -47,6 +47,8 @@ export function offlineReader(
     },
     async list(resource, { namespace, selector } = {}) {
       const all = [...(byResource.get(groupResource(resource))?.values() ?? [])];
+      if (namespace && all.some(({ metadata }) => !metadata.namespace))
+        throw new Error(`${resource} is cluster-scoped, so it has no namespace to list`);
       return all.filter(
         ({ metadata }) => (!namespace || metadata.namespace === namespace) && selects(selector, metadata.labels),
       );

@@ -15,6 +15,8 @@ export const MARKS = {
 
 export const MARK_KEYS: readonly string[] = Object.values(MARKS);
 
+export const OWNERSHIP_GUARD = "belay-ownership";
+
 function markChangedCel(key: string): string {
   const on = (object: string): string =>
     `(has(${object}.metadata.labels) && "${key}" in ${object}.metadata.labels ? ["" + ${object}.metadata.labels["${key}"]] : [])`;
@@ -25,7 +27,7 @@ function markChangedCel(key: string): string {
 export function ownershipGuard(owned: readonly string[]): Guard {
   const mark = (object: Manifest | null, key: string): string | undefined => ownValue(object?.metadata?.labels, key);
   return guard({
-    name: "belay-ownership",
+    name: OWNERSHIP_GUARD,
     match: {
       resources: [...new Set(owned)].sort(),
       operations: ["UPDATE"],

@@ -23,6 +23,11 @@ function claims(fields: unknown, finalizer: string): boolean {
   return isRecord(finalizers) && `v:${JSON.stringify(finalizer)}` in finalizers;
 }
 
+/** The field managers that added a finalizer. */
+export function managersOf({ metadata: { managedFields = [] } }: KubeObject, finalizer: string): string[] {
+  return managedFields.filter(({ fieldsV1 }) => claims(fieldsV1, finalizer)).map(({ manager = "" }) => manager);
+}
+
 /**
  * A pack may share a finalizer's name with the controller that it replaces. managedFields tell who wrote it: that
  * controller, Belay, or nobody, where admission added it. `untracked` answers for an object that has no managedFields.
@@ -30,9 +35,8 @@ function claims(fields: unknown, finalizer: string): boolean {
 export function placedByBelay(object: KubeObject, finalizer: string, untracked: boolean): boolean {
   if (!hasFinalizer(object, finalizer)) return false;
   if (finalizer.startsWith("belay.dev/")) return true;
-  const { managedFields = [] } = object.metadata;
-  if (managedFields.length === 0) return untracked;
-  return managedFields.every(({ manager, fieldsV1 }) => manager === "belay" || !claims(fieldsV1, finalizer));
+  if (!object.metadata.managedFields?.length) return untracked;
+  return managersOf(object, finalizer).every((manager) => manager === "belay");
 }
 
 /** Whether an object passes any of a policy's filters for its resource. */

@@ -17,12 +17,8 @@ export function withoutSecrets(text: string, object: KubeObject | undefined): st
     .reduce((rest, value) => rest.replaceAll(value, "<secret>"), withoutTokens(text));
 }
 
-/**
- * Records an Event once: its name is a hash of what it says, and of `occasion`.
- * Best-effort, since a terminating namespace refuses Events; the log is the record.
- */
-export async function notify(pass: Pass, regarding: NamedManifest, notice: Notice, occasion = ""): Promise<void> {
-  if (pass.mode !== "enforce") return;
+/** Its name is a hash of what it says and of `occasion`, so saying the same again makes no second Event. */
+export function eventFor(regarding: NamedManifest, notice: Notice, now: Date, occasion = ""): NamedManifest {
   const { apiVersion, kind } = regarding;
   const { name, namespace, uid } = regarding.metadata;
   const { type, reason, action = reason, controller = "belay.dev/belay" } = notice;
@@ -30,22 +26,28 @@ export async function notify(pass: Pass, regarding: NamedManifest, notice: Notic
     .subarray(0, NOTE_BYTES - 4)
     .toString();
   const hash = createHash("sha256").update(JSON.stringify([kind, name, uid, reason, note, occasion]));
-  const metadata = { name: `belay.${hash.digest("hex").slice(0, 24)}`, namespace: namespace ?? "default" };
+  return {
+    apiVersion: "events.k8s.io/v1",
+    kind: "Event",
+    metadata: { name: `belay.${hash.digest("hex").slice(0, 24)}`, namespace: namespace ?? "default" },
+    eventTime: now.toISOString().replace("Z", "000Z"),
+    reportingController: controller,
+    reportingInstance: "belay",
+    regarding: { apiVersion, kind, name, namespace, uid },
+    type,
+    reason,
+    action,
+    note,
+  };
+}
+
+/** Best-effort, since a terminating namespace refuses Events; the log is the record. */
+export async function notify(pass: Pass, regarding: NamedManifest, notice: Notice, occasion = ""): Promise<void> {
+  if (pass.mode !== "enforce") return;
+  const event = eventFor(regarding, notice, pass.now, occasion);
   try {
-    if (!occasion && (await pass.client.get(EVENTS, metadata.name, metadata.namespace))) return;
-    await pass.client.create(EVENTS, {
-      apiVersion: "events.k8s.io/v1",
-      kind: "Event",
-      metadata,
-      eventTime: pass.now.toISOString().replace("Z", "000Z"),
-      reportingController: controller,
-      reportingInstance: "belay",
-      regarding: { apiVersion, kind, name, namespace, uid },
-      type,
-      reason,
-      action,
-      note,
-    });
+    if (!occasion && (await pass.client.get(EVENTS, event.metadata.name, event.metadata.namespace))) return;
+    await pass.client.create(EVENTS, event);
   } catch {
     return;
   }

@@ -75,6 +75,12 @@ function belongsTo(sync: Sync, key: SourceKey, source: KubeObject | undefined, o
   return policy === markValue(sync.name) && named;
 }
 
+/** What a source owns now, in every namespace. */
+export async function ownedBy(pass: Pass, sync: Sync, source: KubeObject): Promise<Stored[]> {
+  const key = keyOfSource(source.metadata);
+  return (await listForSource(pass, sync, key, undefined)).filter(({ object }) => belongsTo(sync, key, source, object));
+}
+
 async function reportWaits({ pass, source }: Applying, plan: SyncPlan, stored: Stored | undefined): Promise<void> {
   for (const blocked of plan.blocked) {
     const { deletionTimestamp = "", finalizers = [] } = blocked.object.metadata;

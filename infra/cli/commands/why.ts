@@ -1,0 +1,62 @@
+import { existsSync } from "node:fs";
+import type { ClusterConfig } from "../../../shared/config/config.ts";
+import { assemble } from "../../../shared/config/deployment.ts";
+import { readRecord } from "../../../shared/install/record.ts";
+import { loadProject } from "../../config/load.ts";
+import { everyResource, namedObject } from "../../inspect/resources.ts";
+import { type Cause, explain } from "../../inspect/why.ts";
+import { defineCommand, EXIT } from "../command.ts";
+import { clusterAt, siteOf, withClient } from "../connect.ts";
+import { oneLine, paint, print, printJson } from "../terminal.ts";
+
+const UNNAMED: ClusterConfig = { name: "local", labels: {}, tokenSha256: [], relay: false };
+
+function lines({ type, text, causes }: Cause): string[] {
+  const own =
+    type === "deadlock" ? paint("red", oneLine(text)) : type === "hold" ? paint("cyan", oneLine(text)) : oneLine(text);
+  const below = causes.flatMap((cause, index) => {
+    const [first, later] = index === causes.length - 1 ? ["└─ ", "   "] : ["├─ ", "│  "];
+    return lines(cause).map((line, at) => (at === 0 ? first : later) + line);
+  });
+  return [own, ...below];
+}
+
+export default defineCommand<{ readonly namespace?: string }>({
+  name: "why",
+  summary: "Show what keeps an object from going away",
+  examples: ["belay why secrets/db-password -n web", "belay why namespace/team-a"],
+  declare: (command) =>
+    command
+      .argument("<resource/name>")
+      .argument("[name]", "if it is not after a slash")
+      .option("-n, --namespace <name>", "default: the context's"),
+
+  async run(words, flags) {
+    // It is of use without the config too, though it then cannot run a hold's code.
+    const configured = flags.config !== "belay.yaml" || existsSync(flags.config);
+    const { deployment } = configured ? await loadProject(flags.config) : { deployment: undefined };
+    const explanation = await withClient(flags, async (client, namespace) => {
+      const served = await everyResource(client);
+      const root = await namedObject(client, served, words, flags.namespace ?? namespace);
+      const cluster = deployment ? await clusterAt(client, deployment, flags) : UNNAMED;
+      const site = siteOf(
+        client,
+        deployment ?? assemble({ name: "", revision: "", clusters: [], entries: [] }),
+        cluster,
+        () => undefined,
+      );
+      return explain(site, served, await readRecord(client).catch(() => undefined), root);
+    });
+    if (flags.output === "json") printJson(explanation);
+    else
+      print(
+        [
+          ...lines(explanation.tree),
+          "",
+          paint("bold", "Next:"),
+          ...explanation.next.map((step) => `  - ${oneLine(step)}`),
+        ].join("\n"),
+      );
+    return EXIT.fine;
+  },
+});

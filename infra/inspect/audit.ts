@@ -1,0 +1,170 @@
+import { type Court, judge } from "../../shared/admission/judge.ts";
+import { covers, type Rule, rulesOf } from "../../shared/admission/matching.ts";
+import { isKind, type Placed, policiesFor } from "../../shared/config/deployment.ts";
+import { beforeAbort } from "../../shared/deadline.ts";
+import type { ServedResource } from "../../shared/kube/discovery.ts";
+import { Unreachable } from "../../shared/kube/errors.ts";
+import type { KubeObject } from "../../shared/kube/object.ts";
+import { groupResource, parseResource } from "../../shared/kube/resource.ts";
+import { freshReader } from "../../shared/kube/view.ts";
+import { messageOf } from "../../shared/mistake.ts";
+import type { AdmissionRequest, Guard } from "../../shared/policy/guard.ts";
+import { OWNERSHIP_GUARD } from "../../shared/policy/ownership.ts";
+import type { Site } from "../../shared/reconcile/cluster-work.ts";
+import { withoutSecrets } from "../../shared/reconcile/notices.ts";
+import { callerOf, requestFor } from "../offline/requests.ts";
+import { everyResource } from "./resources.ts";
+
+const GUARD_MS = 10_000;
+
+export interface Finding {
+  readonly policy: string;
+  /** `fail` would be denied, `warn` allowed with a warning, `skip` is excepted, and `error` got no verdict. */
+  readonly result: "fail" | "warn" | "skip" | "error";
+  readonly message: string;
+  readonly object: {
+    readonly apiVersion: string;
+    readonly kind: string;
+    readonly namespace?: string;
+    readonly name: string;
+    readonly uid: string;
+  };
+}
+
+export interface Audit {
+  readonly objects: number;
+  readonly findings: readonly Finding[];
+  /** Verdicts that were plain allows, by namespace; "" is the cluster's own. */
+  readonly passed: Readonly<Record<string, number>>;
+  readonly notApplied: readonly { readonly policy: string; readonly why: string }[];
+  readonly unread: readonly { readonly resource: string; readonly why: string }[];
+}
+
+const RESULTS = { denied: "fail", warned: "warn", audited: "warn", excepted: "skip", failed: "error" } as const;
+
+interface Auditor {
+  readonly placed: Placed<Guard>;
+  readonly rules: readonly Rule[];
+}
+
+/** An existing object is judged as if it were created now or, by a guard that sees only updates, saved unchanged. */
+function auditedRules(guard: Guard): Rule[] {
+  return rulesOf(guard).filter(
+    ({ subresource = "*", operations }) =>
+      subresource === "*" && (operations.includes("CREATE") || operations.includes("UPDATE")),
+  );
+}
+
+/** The guard, telling `asked` whenever it looks at who is calling. */
+function watchingCaller(placed: Placed<Guard>, asked: () => void): Placed<Guard> {
+  const decide: Guard["decide"] = (request, cluster) => {
+    const watched: AdmissionRequest = {
+      ...request,
+      get userInfo() {
+        asked();
+        return request.userInfo;
+      },
+    };
+    return placed.policy.decide(watched, cluster);
+  };
+  return { ...placed, policy: { ...placed.policy, decide } };
+}
+
+/** Each resource in the version that its guards are written for, with those guards. */
+async function workFor({ client }: Site, auditors: readonly Auditor[]): Promise<Map<ServedResource, Auditor[]>> {
+  const work = new Map<string, [ServedResource, Auditor[]]>();
+  for (const preferred of (await everyResource(client)).resources.filter(({ verbs }) => verbs.includes("list"))) {
+    const { group, plural } = parseResource(preferred.resource);
+    for (const auditor of auditors) {
+      const rule = auditor.rules.find(
+        (rule) => [group, "*"].includes(rule.group) && [plural, "*"].includes(rule.plural),
+      );
+      if (!rule) continue;
+      const served =
+        (rule.version !== "*" && (await client.describe(`${group}/${rule.version}/${plural}`))) || preferred;
+      work.set(served.resource, [served, [...(work.get(served.resource)?.[1] ?? []), auditor]]);
+    }
+  }
+  return new Map(work.values());
+}
+
+/** Reads a page at a time, and keeps only the findings. */
+export async function audit(
+  site: Site,
+  namespace: string | undefined,
+  progress: (resource: string, objects: number) => void,
+): Promise<Audit> {
+  const guards = policiesFor(site.deployment, site.cluster)
+    .filter(isKind("guard"))
+    .filter(({ policy }) => policy.name !== OWNERSHIP_GUARD);
+  const auditors = guards.map((placed) => ({ placed, rules: auditedRules(placed.policy) }));
+  const notApplied = new Map(
+    auditors
+      .filter(({ rules }) => rules.length === 0)
+      .map(({ placed }) => [placed.policy.name, "it judges only deletions, connections or subresources"]),
+  );
+  const court: Court = {
+    cluster: site.cluster,
+    now: site.now(),
+    reader: freshReader(site.client),
+    inTime: (work) => beforeAbort(work, AbortSignal.timeout(GUARD_MS)),
+  };
+  const findings: Finding[] = [];
+  const passed = new Map<string, number>();
+  const unread: { resource: string; why: string }[] = [];
+  let objects = 0;
+
+  async function judgeObject(served: ServedResource, object: KubeObject, { placed, rules }: Auditor): Promise<void> {
+    const attempt = {
+      uid: object.metadata.uid,
+      type: { ...parseResource(served.resource), ...served },
+      userInfo: callerOf("belay-audit"),
+      object,
+    };
+    const request = [requestFor(attempt), requestFor({ ...attempt, oldObject: object })].find((one) =>
+      covers(placed.policy, rules, one),
+    );
+    if (!request) return;
+    let dependsOnCaller = false;
+    const asked = (): void => {
+      dependsOnCaller = true;
+    };
+    const { type, message } = await judge(watchingCaller(placed, asked), request, court);
+    const {
+      apiVersion,
+      kind,
+      metadata: { namespace, name, uid },
+    } = object;
+    const policy = placed.policy.name;
+    if (dependsOnCaller) notApplied.set(policy, "it depends on the caller");
+    else if (type === "allowed") passed.set(namespace ?? "", (passed.get(namespace ?? "") ?? 0) + 1);
+    else
+      findings.push({
+        policy,
+        result: RESULTS[type],
+        message: withoutSecrets(message, object),
+        object: { apiVersion, kind, namespace, name, uid },
+      });
+  }
+
+  for (const [served, concerned] of await workFor(site, auditors)) {
+    if (namespace && !served.namespaced) continue;
+    try {
+      for await (const { items } of site.client.pages(served.resource, { namespace })) {
+        for (const object of items) for (const auditor of concerned) await judgeObject(served, object, auditor);
+        objects += items.length;
+        progress(groupResource(served.resource), objects);
+      }
+    } catch (error) {
+      if (error instanceof Unreachable) throw error;
+      unread.push({ resource: served.resource, why: messageOf(error) });
+    }
+  }
+  return {
+    objects,
+    findings,
+    passed: Object.fromEntries(passed),
+    notApplied: [...notApplied].map(([policy, why]) => ({ policy, why })),
+    unread,
+  };
+}

@@ -1,0 +1,113 @@
+import { randomUUID } from "node:crypto";
+import { BELAY_NAMESPACE, type ClusterRecord, CONFIG_MAPS } from "../../shared/install/record.ts";
+import type { Client } from "../../shared/kube/client.ts";
+import { isRecord, isTerminating } from "../../shared/kube/object.ts";
+import { objectPath } from "../../shared/kube/paths.ts";
+import { sameResource } from "../../shared/kube/resource.ts";
+import { Mistake, messageOf } from "../../shared/mistake.ts";
+import { placedByBelay } from "../../shared/reconcile/finalizers.ts";
+import { EVENTS, eventFor } from "../../shared/reconcile/notices.ts";
+import { describeKey, untilSettled } from "../../shared/reconcile/pass.ts";
+import { keyOf, type Stored } from "../../shared/reconcile/write.ts";
+import type { ObjectKey } from "../../shared/report.ts";
+import { whoAmI } from "./resources.ts";
+
+/** Events last an hour, and a terminating namespace takes none, so releases are kept here too. */
+export const RELEASES = "belay-releases";
+const KEPT_RELEASES = 200;
+
+export interface Release {
+  readonly time: string;
+  readonly user: string;
+  readonly reason: string;
+  readonly object: ObjectKey;
+  readonly finalizers: readonly string[];
+}
+
+/** Those that an enforced policy manages, whoever added them, and any other that Belay placed. */
+export function belaysFinalizers({ resource, object }: Stored, record: ClusterRecord | undefined): string[] {
+  return (object.metadata.finalizers ?? []).filter(
+    (finalizer) =>
+      finalizer.startsWith("belay.dev/") ||
+      record?.policies.some(
+        (policy) =>
+          policy.finalizer === finalizer &&
+          policy.resources.some((other) => sameResource(other, resource)) &&
+          ((policy.mode === "enforce" && !policy.retired) ||
+            placedByBelay(object, finalizer, policy.mode === "enforce")),
+      ),
+  );
+}
+
+function appendRelease(client: Client, release: Release): Promise<void> {
+  const key = `${release.time.replace(/[:.]/g, "-")}.${randomUUID().slice(0, 8)}`;
+  const entry = { [key]: JSON.stringify(release) };
+  return untilSettled(async () => {
+    const log = await client.get(CONFIG_MAPS, RELEASES, BELAY_NAMESPACE);
+    const oldest = Object.keys(isRecord(log?.data) ? log.data : {})
+      .sort()
+      .slice(0, 1 - KEPT_RELEASES);
+    const metadata = { name: RELEASES, namespace: BELAY_NAMESPACE };
+    if (log)
+      await client.patch(CONFIG_MAPS, log, {
+        data: { ...Object.fromEntries(oldest.map((old) => [old, null])), ...entry },
+      });
+    else await client.create(CONFIG_MAPS, { apiVersion: "v1", kind: "ConfigMap", metadata, data: entry });
+    return "done";
+  });
+}
+
+/** Gives the places where it is recorded. Throws if there is none. */
+async function recordRelease(client: Client, held: Stored, release: Release): Promise<string[]> {
+  const note = `${release.user} lifted ${release.finalizers.join(", ")}: ${release.reason}`;
+  const event = eventFor(
+    held.object,
+    { type: "Warning", reason: "Released", note },
+    new Date(release.time),
+    release.time,
+  );
+  const attempts = await Promise.allSettled([
+    client.create(EVENTS, event).then(() => `an Event in ${event.metadata.namespace}`),
+    appendRelease(client, release).then(() => `ConfigMap ${BELAY_NAMESPACE}/${RELEASES}`),
+  ]);
+  const places = attempts.flatMap((attempt) => (attempt.status === "fulfilled" ? attempt.value : []));
+  if (places.length > 0) return places;
+  const causes = attempts.flatMap((attempt) => (attempt.status === "rejected" ? messageOf(attempt.reason) : []));
+  throw new Error(`nothing was released, since it could not be recorded: ${causes.join("; ")}`);
+}
+
+/** Records who and why, and only then removes Belay's finalizers, and no other, from one terminating object. */
+export async function release(
+  client: Client,
+  held: Stored,
+  record: ClusterRecord | undefined,
+  reason: string,
+): Promise<Release & { recordedIn: string[] }> {
+  const object = keyOf(held);
+  const finalizers = belaysFinalizers(held, record);
+  if (finalizers.length === 0)
+    throw new Mistake(`Belay does not hold ${describeKey(object)}; \`belay why\` shows what does`);
+  if (!isTerminating(held.object))
+    throw new Mistake(
+      `${describeKey(object)} is not being deleted, so Belay would hold it again at once: delete it first`,
+    );
+  const released = { time: new Date().toISOString(), user: await whoAmI(client), reason, object, finalizers };
+  // A dry run first, so that no release is recorded that its caller may not make.
+  await client.call({
+    method: "PATCH",
+    path: objectPath(held.resource, object.name, object.namespace),
+    query: { dryRun: "All" },
+    body: {},
+  });
+  const recordedIn = await recordRelease(client, held, released);
+  await untilSettled(async () => {
+    const now = await client.get(held.resource, object.name, object.namespace);
+    if (now && now.metadata.uid === object.uid) {
+      await client.patch(held.resource, now, {
+        metadata: { finalizers: now.metadata.finalizers?.filter((one) => !finalizers.includes(one)) },
+      });
+    }
+    return "done";
+  });
+  return { ...released, recordedIn };
+}
