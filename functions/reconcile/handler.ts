@@ -19,14 +19,18 @@ const batchSchema = v.object({
 export type QueueRecord = v.InferOutput<typeof batchSchema>["Records"][number];
 
 export interface ReconcileHandlerPorts extends ReconcilePorts {
-  /** Runs last in each invocation, with the messages that will be delivered again. It must not reject. */
-  finish?(failed: readonly QueueRecord[]): Promise<void>;
+  /**
+   * Runs last in each invocation, with the messages that will be delivered again. It must not reject, and
+   * must end when `signal` aborts.
+   */
+  finish?(failed: readonly QueueRecord[], signal: AbortSignal): Promise<void>;
 }
 
 /** Takes an SQS batch of EventBridge events, or one event directly. */
 export type ReconcileHandler = (event: unknown, context: Context) => Promise<SQSBatchResponse>;
 
 const FINISH_MARGIN_MS = 3000;
+const REPLY_MARGIN_MS = 200;
 
 function eventIn({ body }: QueueRecord): unknown {
   try {
@@ -48,7 +52,9 @@ export function createReconcileHandler(deployment: Deployment, ports: ReconcileH
     const left = context.getRemainingTimeInMillis();
     const again = await within(left - Math.min(FINISH_MARGIN_MS, left / 5), (signal) => reconcile(messages, signal));
     const failed = records?.filter(({ messageId }) => again.has(messageId)) ?? [];
-    await ports.finish?.(failed);
+    await within(context.getRemainingTimeInMillis() - REPLY_MARGIN_MS, async (signal) =>
+      ports.finish?.(failed, signal),
+    );
     // A direct invocation is retried only if it throws.
     if (!records && again.size > 0) throw new Error("the event was not dealt with: the log has the cause");
     return { batchItemFailures: failed.map(({ messageId }) => ({ itemIdentifier: messageId })) };

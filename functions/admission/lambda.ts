@@ -1,0 +1,26 @@
+import type { Deployment } from "../../shared/config/deployment.ts";
+import type { Report } from "../../shared/report.ts";
+import type { Telemetry } from "../aws/telemetry.ts";
+import { type AdmissionHandler, createAdmissionHandler } from "./handler.ts";
+
+/** The handler on AWS. A plain allow loads no logger, no SDK and no Kubernetes client. */
+export function lambda(deployment: Deployment): AdmissionHandler {
+  const logsAllows = process.env.POWERTOOLS_LOG_LEVEL?.toUpperCase() === "DEBUG";
+  const reports: Report[] = [];
+  let telemetry: Telemetry | undefined;
+  const handle = createAdmissionHandler(deployment, {
+    lookup: async (cluster, signal) => (await import("./lookup.ts")).lookup(cluster, signal),
+    report(report) {
+      if (logsAllows || report.type !== "allowed") reports.push(report);
+    },
+  });
+  return async (event, context) => {
+    const reply = await handle(event, context);
+    if (reports.length === 0) return reply;
+    // The instance may freeze for good once it has replied, so the audit line comes first.
+    telemetry ??= (await import("../aws/telemetry.ts")).createTelemetry();
+    for (const report of reports.splice(0)) telemetry.record(report, context.awsRequestId);
+    telemetry.flush();
+    return reply;
+  };
+}

@@ -1,0 +1,45 @@
+import { Metrics, MetricUnit } from "@aws-lambda-powertools/metrics";
+import type { Report } from "../../shared/report.ts";
+import { setting } from "./environment.ts";
+import { createLog } from "./log.ts";
+import { type Metric, metricOf, NAMESPACE } from "./metrics.ts";
+
+export interface Telemetry {
+  /** `invocation` is Lambda's request id. */
+  record(report: Report, invocation: string): void;
+  /** Writes the metrics that have been counted. It is due before each invocation ends. */
+  flush(): void;
+}
+
+interface Count {
+  readonly metric: Metric;
+  readonly about: Readonly<Record<string, string | undefined>>;
+  readonly value: number;
+}
+
+/** The stack is the only dimension, so that the bill does not grow with the fleet. The rest is searchable metadata. */
+export function createTelemetry(): Telemetry {
+  const serviceName = setting("BELAY_STACK");
+  const log = createLog(serviceName);
+  const metrics = new Metrics({ namespace: NAMESPACE, serviceName });
+  const counts = new Map<string, Count>();
+  return {
+    record(report, invocation) {
+      log(report, invocation);
+      const metric = metricOf(report);
+      if (!metric) return;
+      const { cluster, policy } = report;
+      const about = { cluster, policy, requestUid: "requestUid" in report ? report.requestUid : undefined };
+      const key = JSON.stringify([metric, about]);
+      counts.set(key, { metric, about, value: (counts.get(key)?.value ?? 0) + 1 });
+    },
+    flush() {
+      for (const { metric, about, value } of counts.values()) {
+        for (const [key, text] of Object.entries(about)) if (text) metrics.addMetadata(key, text);
+        metrics.addMetric(metric, MetricUnit.Count, value);
+        metrics.publishStoredMetrics();
+      }
+      counts.clear();
+    },
+  };
+}

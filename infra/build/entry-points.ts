@@ -1,0 +1,90 @@
+import { resolve } from "node:path";
+import type { ClusterConfig } from "../../shared/config/config.ts";
+import { isKind, policiesFor } from "../../shared/config/deployment.ts";
+import type { Policy } from "../../shared/policy/policy.ts";
+import type { LoadedEntry, Origin } from "../config/entries.ts";
+import type { Project } from "../config/load.ts";
+import { PACKAGE_ROOT } from "./esbuild.ts";
+
+export const FUNCTIONS = ["admission", "reconcile", "sweep"] as const;
+export type FunctionName = (typeof FUNCTIONS)[number];
+
+type Part = LoadedEntry["parts"][number];
+
+/** What one function carries of the project. */
+interface Cargo {
+  clusters(project: Project): Partial<ClusterConfig>[];
+  runs(policy: Policy): boolean;
+  /** Stands for a policy whose code is left out. */
+  outline(policy: Policy): object[];
+}
+
+const CARGO: Record<FunctionName, Cargo> = {
+  admission: {
+    clusters: ({ deployment }) => [...deployment.clusters.values()],
+    runs: (policy) => policy.kind === "guard" || (policy.kind === "hold" && policy.when !== undefined),
+    outline(policy) {
+      if (policy.kind === "sync") return [{ kind: policy.kind, name: policy.name, owns: policy.owns }];
+      if (policy.kind === "guard") return [];
+      const { kind, name, finalizer, match, waits, maxHold, onlyWhileBlocked } = policy;
+      return [{ kind, name, finalizer, match, waits, maxHold, onlyWhileBlocked }];
+    },
+  },
+  reconcile: {
+    clusters: ({ deployment }) => [...deployment.clusters.values()].map((cluster) => ({ ...cluster, tokenSha256: [] })),
+    runs: ({ kind }) => kind !== "guard",
+    outline: () => [],
+  },
+  sweep: {
+    // A cluster that only sends reviews has nothing to sweep, and no way in.
+    clusters: ({ deployment }) =>
+      [...deployment.clusters.values()]
+        .filter((cluster) => cluster.connect || policiesFor(deployment, cluster).some(isKind("hold", "sync")))
+        .map(({ name, labels }) => ({ name, labels })),
+    runs: () => false,
+    outline: ({ kind, name }) => (kind === "guard" ? [] : [{ kind, name, owns: [] }]),
+  },
+};
+
+/** Faster to start than a literal, and a key named `__proto__` stays a key. */
+function data(value: unknown): string {
+  return `JSON.parse(${JSON.stringify(JSON.stringify(value))})`;
+}
+
+function own(path: string): string {
+  return JSON.stringify(PACKAGE_ROOT + path);
+}
+
+function compiled(origin: Origin, id: string): { from: string; policies: string } {
+  if ("pack" in origin) {
+    const policies = `${id}.policies(parsed(${id}.options, ${data(origin.options)}))`;
+    return { from: own(`shared/packs/${origin.pack}/index.ts`), policies };
+  }
+  if ("kind" in origin) {
+    return { from: own(`shared/kinds/${origin.kind}/index.ts`), policies: `${id}.policies(${data(origin.documents)})` };
+  }
+  return { from: JSON.stringify(resolve(origin.module)), policies: `[${id}].flat()` };
+}
+
+/** The source of one function. Guards keep the config's order, from which the webhooks' routes are numbered. */
+export function entryPoint(project: Project, name: FunctionName): string {
+  const { clusters, runs, outline } = CARGO[name];
+  const imports = [
+    `import { lambda } from ${own(`functions/${name}/lambda.ts`)};`,
+    `import { assemble } from ${own("shared/config/deployment.ts")};`,
+    `import { parsed } from ${own("shared/mistake.ts")};`,
+  ];
+  function policiesOf(part: Part): string {
+    if (!part.policies.some(runs)) return data(part.policies.flatMap(outline));
+    const id = `part${imports.length}`;
+    const { from, policies } = compiled(part.origin, id);
+    imports.push(`import ${id} from ${from};`);
+    return policies;
+  }
+  const entries = project.entries.map(
+    ({ parts, files: _, ...settings }) => `{ ...${data(settings)}, policies: [${parts.map(policiesOf)}].flat() }`,
+  );
+  const { deployment } = project;
+  const fleet = data({ name: deployment.name, revision: deployment.revision, clusters: clusters(project) });
+  return [...imports, `export const handler = lambda(assemble({ ...${fleet}, entries: [${entries}] }));`].join("\n");
+}

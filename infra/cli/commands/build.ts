@@ -1,0 +1,52 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { type Bundle, bundleFunction, bundleRelay, outputFolder } from "../../build/bundle.ts";
+import { FUNCTIONS } from "../../build/entry-points.ts";
+import { gapsIn } from "../../build/gaps.ts";
+import { shown } from "../../config/files.ts";
+import { loadProject } from "../../config/load.ts";
+import { stackOf } from "../../stack/stack.ts";
+import { configFor, DEFAULT_STAGE } from "../../stack/stage.ts";
+import { defineCommand, EXIT } from "../command.ts";
+import { print, printJson, table, tell } from "../terminal.ts";
+
+interface Built {
+  readonly revision?: string;
+  readonly warnings: readonly string[];
+  readonly bundles: readonly Bundle[];
+}
+
+async function buildFunctions(config: string, stage: string): Promise<Built> {
+  const project = await loadProject(configFor(config, stage));
+  const stack = stackOf(project, stage);
+  const bundles = await Promise.all(FUNCTIONS.map((name) => bundleFunction(project, name)));
+  await writeFile(join(outputFolder(project.file), "stack.json"), JSON.stringify(stack, undefined, 2));
+  return { revision: project.deployment.revision, warnings: gapsIn(project.deployment), bundles };
+}
+
+export default defineCommand<{ stage: string; relay?: boolean }>({
+  name: "build",
+  summary: "Check the config and write the bundles to .belay/; `sls deploy` calls this",
+  examples: ["belay build", "belay build --stage prod", "belay build --relay && docker build .belay/relay"],
+  declare: (command) =>
+    command
+      .allowExcessArguments(false)
+      .option("--stage <stage>", "read belay.<stage>.yaml where there is one", DEFAULT_STAGE)
+      .option("--relay", "write the build context of the relay's image instead"),
+  async run(_, { config, stage, relay, output }) {
+    const built: Built = relay
+      ? { warnings: [], bundles: [await bundleRelay(config)] }
+      : await buildFunctions(config, stage);
+    const bundles = built.bundles.map(({ folder, bytes, startupBytes }) => ({
+      folder: shown(folder),
+      bytes,
+      startupBytes,
+    }));
+    for (const warning of built.warnings) tell(`warning: ${warning}`);
+    const kB = (bytes: number): string => `${Math.ceil(bytes / 1000)} kB`;
+    const rows = bundles.map(({ folder, bytes, startupBytes }) => [folder, kB(bytes), kB(startupBytes)]);
+    if (output === "json") printJson({ ...built, bundles });
+    else print(table([["BUNDLE", "SIZE", "LOADED AT START"], ...rows]));
+    return EXIT.fine;
+  },
+});

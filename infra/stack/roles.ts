@@ -1,0 +1,87 @@
+import { OUTCOME_SOURCE } from "../../functions/aws/outcomes.ts";
+import { isKind } from "../../shared/config/deployment.ts";
+import { RELAY_SOURCE, SWEEP_SOURCE } from "../../shared/events/format.ts";
+import { Mistake } from "../../shared/mistake.ts";
+import type { Policy } from "../../shared/policy/policy.ts";
+import type { Project } from "../config/load.ts";
+import { clusterAccess } from "./cluster-access.ts";
+import { arn, policyDocument, type Resource, type Resources } from "./template.ts";
+
+const POLICY_CHARACTERS = 10_240;
+/** What an ARN may add once CloudFormation has filled it in. */
+const ARN_CHARACTERS = 150;
+
+/** Lambda makes its network interfaces with the function's role. The function's own code has no need to. */
+const INTERFACES = {
+  Action: [
+    "ec2:CreateNetworkInterface",
+    "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeSubnets",
+    "ec2:DeleteNetworkInterface",
+    "ec2:AssignPrivateIpAddresses",
+    "ec2:UnassignPrivateIpAddresses",
+  ],
+  Resource: "*",
+};
+const IN_A_VPC = [
+  { Effect: "Allow", ...INTERFACES },
+  { Effect: "Deny", ...INTERFACES, Condition: { Null: { "lambda:SourceFunctionArn": "false" } } },
+];
+
+function role(name: string, own: readonly object[]): Resource {
+  const logs = {
+    Effect: "Allow",
+    Action: ["logs:CreateLogStream", "logs:PutLogEvents"],
+    Resource: arn(`${name}LogGroup`),
+  };
+  const distinct = new Map([logs, ...own].map((statement) => [JSON.stringify(statement), statement]));
+  const PolicyDocument = policyDocument([...distinct.values()]);
+  const text = JSON.stringify(PolicyDocument);
+  if (text.length + text.split("Fn::GetAtt").length * ARN_CHARACTERS > POLICY_CHARACTERS) {
+    throw new Mistake(
+      `the ${name.toLowerCase()} role would pass IAM's limit of ${POLICY_CHARACTERS} characters: shorten the policies' \`iam\``,
+    );
+  }
+  const trust = { Effect: "Allow", Principal: { Service: "lambda.amazonaws.com" }, Action: "sts:AssumeRole" };
+  return {
+    Type: "AWS::IAM::Role",
+    Properties: {
+      AssumeRolePolicyDocument: policyDocument([trust]),
+      Policies: [{ PolicyName: "belay", PolicyDocument }],
+    },
+  };
+}
+
+function publishes(source: string): object {
+  const Condition = { StringLike: { "events:source": source } };
+  return { Effect: "Allow", Action: "events:PutEvents", Resource: arn("Bus"), Condition };
+}
+
+export function roleResources({ deployment, aws }: Project): Resources {
+  const clusters = [...deployment.clusters.values()];
+  const declared = (...kinds: Policy["kind"][]): object[] =>
+    deployment.policies.filter(isKind(...kinds)).flatMap(({ policy }) => policy.iam ?? []);
+  const network = aws.vpc ? IN_A_VPC : [];
+  const consumes = {
+    Effect: "Allow",
+    Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"],
+    Resource: arn("Queue"),
+  };
+  return {
+    AdmissionRole: role("Admission", [...network, ...clusterAccess(clusters, "lookup"), ...declared("guard")]),
+    ReconcileRole: role("Reconcile", [
+      ...network,
+      consumes,
+      publishes(OUTCOME_SOURCE),
+      ...clusterAccess(clusters, "reconcile"),
+      ...declared("hold", "sync"),
+    ]),
+    SweepRole: role("Sweep", [publishes(`${SWEEP_SOURCE}*`)]),
+  };
+}
+
+/** For the role of one cluster's relay, which is no part of the stack. It can speak for no other cluster. */
+export function relayPolicy(cluster: string, busArn: string): object {
+  const Condition = { StringEquals: { "events:source": RELAY_SOURCE + cluster } };
+  return policyDocument([{ Effect: "Allow", Action: "events:PutEvents", Resource: busArn, Condition }]);
+}

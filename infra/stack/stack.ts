@@ -1,0 +1,105 @@
+import type { Setting } from "../../functions/aws/environment.ts";
+import type { FunctionName } from "../build/entry-points.ts";
+import type { Project } from "../config/load.ts";
+import { BUS_NAME, eventResources } from "./events.ts";
+import { monitoringResources } from "./monitoring.ts";
+import type { StackOutputs } from "./outputs.ts";
+import { roleResources } from "./roles.ts";
+import { stackName } from "./stage.ts";
+import { arn, type Resources, ref, sub } from "./template.ts";
+
+/** Leaves most of an account's default 1,000 to admission. */
+const RECONCILE_CONCURRENCY = 200;
+
+/** The path holds a token, so the route stands in its place. */
+const ACCESS_LOG = JSON.stringify({
+  requestId: "$context.requestId",
+  time: "$context.requestTime",
+  ip: "$context.identity.sourceIp",
+  route: "$context.routeKey",
+  status: "$context.status",
+  latencyMs: "$context.responseLatency",
+  invocation: "$context.integration.requestId",
+  error: "$context.error.responseType",
+});
+
+/** What the plugin adds to serverless.yml. */
+export interface Stack {
+  readonly provider: { readonly stackName: string; readonly logs: object };
+  readonly functions: Record<FunctionName, object>;
+  readonly Resources: Resources;
+  readonly Outputs: Record<keyof StackOutputs, object>;
+}
+
+function functionsOf({ aws }: Project, stack: string): Stack["functions"] {
+  const { admission, reconcile, sweepMinutes, vpc } = aws;
+  const base = (name: FunctionName, role: string, settings: Partial<Record<Setting, object>>): object => ({
+    name: `${stack}-${name}`,
+    // Any other spelling adds a DependsOn that cfn-lint finds redundant.
+    role: sub(`<${role}.Arn>`),
+    environment: { BELAY_STACK: stack, POWERTOOLS_LOG_LEVEL: aws.logLevel.toUpperCase(), ...settings },
+  });
+  return {
+    admission: {
+      ...base("admission", "AdmissionRole", {}),
+      reservedConcurrency: admission.reservedConcurrency,
+      provisionedConcurrency: admission.provisionedConcurrency,
+      vpc,
+    },
+    reconcile: {
+      ...base("reconcile", "ReconcileRole", { BELAY_BUS: BUS_NAME, BELAY_QUEUE_URL: ref("Queue") }),
+      reservedConcurrency: reconcile.reservedConcurrency,
+      vpc,
+    },
+    sweep: {
+      ...base("sweep", "SweepRole", { BELAY_BUS: BUS_NAME }),
+      events: [{ schedule: `rate(${sweepMinutes} minute${sweepMinutes === 1 ? "" : "s"})` }],
+    },
+  };
+}
+
+/** Settings that serverless.yml has no words for, and dependencies that cfn-lint finds redundant. */
+function amendments({ aws }: Project): Resources {
+  const rate = aws.admission.requestsPerSecond;
+  return {
+    HttpApiStage: {
+      DependsOn: [],
+      Properties: { DefaultRouteSettings: { ThrottlingRateLimit: rate, ThrottlingBurstLimit: 2 * rate } },
+    },
+    HttpApiRoutePostClustersProxyVar: { DependsOn: [] },
+    ReconcileEventSourceMappingSQSQueue: {
+      // Past its reserved concurrency the function would be throttled, and each throttle uses up a receive.
+      Properties: { ScalingConfig: { MaximumConcurrency: aws.reconcile.reservedConcurrency ?? RECONCILE_CONCURRENCY } },
+    },
+  };
+}
+
+/** No part of it is per cluster. */
+export function stackOf(project: Project, stage: string): Stack {
+  const stack = stackName(project.deployment.name, stage);
+  const output = (Description: string, Value: unknown): object => ({ Description, Value });
+  return {
+    provider: { stackName: stack, logs: { httpApi: { format: ACCESS_LOG } } },
+    functions: functionsOf(project, stack),
+    Resources: {
+      ...eventResources(project.aws),
+      ...roleResources(project),
+      ...monitoringResources(project.aws),
+      ...amendments(project),
+    },
+    Outputs: {
+      WebhookUrl: output(
+        "Where API servers send reviews",
+        sub("https://<HttpApi>.execute-api.<AWS::Region>.<AWS::URLSuffix>"),
+      ),
+      BusArn: output("Where relays publish, and outcomes appear", arn("Bus")),
+      Revision: output("The revision of the policies", project.deployment.revision),
+      AdmissionRoleArn: output("The principal for the group belay:lookup", arn("AdmissionRole")),
+      ReconcileRoleArn: output("The principal for the group belay:reconcile", arn("ReconcileRole")),
+      QueueUrl: output("Events that wait for a pass", ref("Queue")),
+      QueueDeadLettersUrl: output("Events that failed every pass", ref("QueueDeadLetters")),
+      RuleDeadLettersUrl: output("Events that never reached the queue", ref("RuleDeadLetters")),
+      AlarmTopicArn: output("Subscribe to this to hear of alarms", ref("AlarmTopic")),
+    },
+  };
+}

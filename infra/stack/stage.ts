@@ -1,0 +1,17 @@
+import { existsSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { Mistake } from "../../shared/mistake.ts";
+
+/** The Serverless Framework's default. */
+export const DEFAULT_STAGE = "dev";
+
+/** `belay.<stage>.yaml` where it stands beside `belay.yaml`. A config of any other name is taken as it is. */
+export function configFor(config: string, stage: string): string {
+  if (!/^[A-Za-z0-9-]{1,23}$/.test(stage)) throw new Mistake("a stage must be 1 to 23 letters, digits or hyphens");
+  const staged = join(dirname(config), `belay.${stage}.yaml`);
+  return basename(config) === "belay.yaml" && existsSync(staged) ? staged : config;
+}
+
+export function stackName(deployment: string, stage: string): string {
+  return `${deployment}-${stage}`;
+}
