@@ -1,0 +1,21 @@
+export const RBAC = "rbac.authorization.k8s.io";
+
+/** A manifest. `metadata` may be just a name. */
+export const manifest = (apiVersion, kind, metadata, body = {}) => ({
+  apiVersion,
+  kind,
+  metadata: typeof metadata === "string" ? { name: metadata } : metadata,
+  ...body,
+});
+
+export const configMap = (metadata, data) => manifest("v1", "ConfigMap", metadata, { data });
+export const clusterRole = (metadata, rules = []) => manifest(`${RBAC}/v1`, "ClusterRole", metadata, { rules });
+
+export function binding(metadata, role, users = ["alice"], roleKind = "ClusterRole") {
+  return manifest(`${RBAC}/v1`, metadata.namespace ? "RoleBinding" : "ClusterRoleBinding", metadata, {
+    roleRef: { apiGroup: RBAC, kind: roleKind, name: role },
+    subjects: users.map((name) => ({ kind: "User", apiGroup: RBAC, name })),
+  });
+}
+
+export const status = (code, message = "injected") => ({ status: code, body: { kind: "Status", code, message } });
