@@ -6,7 +6,7 @@ import { EXIT, type Exit } from "./command.ts";
 import { progress, tell } from "./terminal.ts";
 
 /** Each is the default export of `commands/<name>.ts`. */
-const COMMANDS = ["build", "dev", "check", "plan", "why", "release", "audit"];
+const COMMANDS = ["build", "dev", "check", "test", "plan", "why", "release", "audit"];
 
 function exitFor(error: unknown): Exit {
   if (error instanceof Mistake) return EXIT.badInput;

@@ -1,0 +1,136 @@
+import * as v from "valibot";
+import { manifestSchema } from "../../../shared/admission/review.ts";
+import { type KubeObject, qualifiedName } from "../../../shared/kube/object.ts";
+import type { ApiRequest, ApiResponse, Transport } from "../../../shared/kube/transport.ts";
+import { groupList, resourceList } from "./discovery.ts";
+import { mergePatch } from "./merge-patch.ts";
+import { badRequest, noSuchPath, notFound, Refusal } from "./refusal.ts";
+import { listFilter } from "./selectors.ts";
+import type { Store, Table } from "./store.ts";
+
+/** Unfinished lists are remembered up to this many. An older one answers 410, as after a compaction. */
+const OPEN_LISTS = 1000;
+const PATH =
+  /^\/(?:api\/(v1)|apis\/([^/]+\/[^/]+))(?:(?:\/namespaces\/([^/]+)(?=\/(?!status$)))?\/([^/]+)(?:\/([^/]+)(\/status)?)?)?$/;
+
+const deleteSchema = v.optional(
+  v.object({
+    preconditions: v.optional(v.object({ uid: v.optional(v.string()), resourceVersion: v.optional(v.string()) })),
+    propagationPolicy: v.optional(v.picklist(["Background", "Foreground", "Orphan"])),
+  }),
+);
+
+interface Target {
+  readonly table: Table;
+  readonly apiVersion: string;
+  readonly namespace: string | undefined;
+}
+
+interface Listing {
+  readonly items: readonly KubeObject[];
+  readonly resourceVersion: string;
+}
+
+function bodyAs<T>(schema: v.GenericSchema<unknown, T>, body: unknown): T {
+  const result = v.safeParse(schema, body);
+  if (!result.success) throw badRequest(result.issues[0].message);
+  return result.output;
+}
+
+function shown(object: KubeObject, { apiVersion }: Target, { accept }: ApiRequest): KubeObject {
+  if (accept?.includes("as=PartialObjectMetadata")) {
+    return { apiVersion: "meta.k8s.io/v1", kind: "PartialObjectMetadata", metadata: object.metadata };
+  }
+  return object.apiVersion === apiVersion ? object : { ...object, apiVersion };
+}
+
+/** Answers at once, and with the stored objects themselves, which the caller must not change. */
+export function memoryServer(store: Store): (request: ApiRequest) => ApiResponse {
+  const open = new Map<string, Listing & { readonly from: number }>();
+  let tokens = 0;
+
+  function listing({ table, namespace }: Target, query: ApiRequest["query"]): Listing & { readonly from: number } {
+    const fits = listFilter(query?.labelSelector, query?.fieldSelector);
+    const items = [...table.objects]
+      .filter(([, object]) => (!namespace || object.metadata.namespace === namespace) && fits(object))
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([, object]) => object);
+    return { items, resourceVersion: String(store.revision), from: 0 };
+  }
+
+  /** Every page shows the moment of the first. */
+  function list(target: Target, request: ApiRequest): unknown {
+    const { query } = request;
+    const found = query?.continue ? open.get(query.continue) : listing(target, query);
+    if (!found) throw new Refusal(410, "Expired", "the continue token is too old");
+    const { items, resourceVersion, from } = found;
+    const to = from + (Number(query?.limit) || items.length);
+    const next = to < items.length ? String(++tokens) : undefined;
+    if (next) open.set(next, { ...found, from: to }).delete(String(tokens - OPEN_LISTS));
+    return {
+      apiVersion: target.apiVersion,
+      kind: `${target.table.type.kind}List`,
+      metadata: { resourceVersion, continue: next },
+      items: items.slice(from, to).map((object) => shown(object, target, request)),
+    };
+  }
+
+  function create({ table, apiVersion, namespace }: Target, body: unknown, manager: string): KubeObject {
+    const { kind, namespaced } = table.type;
+    if (namespaced && !namespace) throw new Refusal(405, "MethodNotAllowed", "a namespace is needed");
+    const manifest = bodyAs(manifestSchema, body);
+    const { generateName = "", name = generateName && `${generateName}${store.revision}` } = manifest.metadata ?? {};
+    if (namespaced && (manifest.metadata?.namespace || namespace) !== namespace) {
+      throw badRequest("the namespace of the object does not match that of the request");
+    }
+    const metadata = { ...manifest.metadata, name, namespace };
+    return store.create(table, { ...manifest, apiVersion, kind, metadata }, manager);
+  }
+
+  function answer(request: ApiRequest): ApiResponse {
+    const { method, path, body, query } = request;
+    if (path === "/apis") return { status: 200, body: groupList(store) };
+    const parts = PATH.exec(path)?.map((part) => part && decodeURIComponent(part));
+    const [, core, apiVersion = core, namespace, plural, name, status] = parts ?? [];
+    if (!apiVersion) throw noSuchPath();
+    if (!plural) return { status: 200, body: resourceList(store, apiVersion) };
+    const table = store.served.get(`${apiVersion}/${plural}`);
+    const wrongScope = table?.type.namespaced ? name && !namespace : namespace;
+    if (!table || wrongScope) throw noSuchPath();
+    const target = { table, apiVersion, namespace };
+    // Without a fieldManager the API server goes by the user agent.
+    const manager = query?.fieldManager ?? "belay";
+    if (!name && method === "GET") return { status: 200, body: list(target, request) };
+    if (!name && method === "POST") return { status: 201, body: create(target, body, manager) };
+    if (!name || method === "POST" || method === "PUT") throw new Refusal(405, "MethodNotAllowed", "not modelled");
+    const old = table.objects.get(qualifiedName({ namespace, name }));
+    if (!old || (status && !table.type.status)) throw notFound(plural, name);
+    if (method === "GET") return { status: 200, body: shown(old, target, request) };
+    if (method === "DELETE") {
+      const kept = store.delete(table, old, bodyAs(deleteSchema, body));
+      return { status: 200, body: kept ?? { apiVersion: "v1", kind: "Status", status: "Success" } };
+    }
+    const written = bodyAs(manifestSchema, mergePatch(old, body));
+    const stored = store.update(table, old, written, manager, status ? "status" : undefined);
+    return { status: 200, body: shown(stored, target, request) };
+  }
+
+  return (request) => {
+    try {
+      return answer(request);
+    } catch (error) {
+      if (error instanceof Refusal) return error.response;
+      throw error;
+    }
+  };
+}
+
+/** Bodies cross as JSON, as on a network, so neither side can reach the other's objects. */
+export function memoryTransport(store: Store): Transport {
+  const serve = memoryServer(store);
+  const sent = (body: unknown): unknown => (body === undefined ? body : JSON.parse(JSON.stringify(body)));
+  return async (request) => {
+    const { status, body } = serve({ ...request, body: sent(request.body) });
+    return { status, body: sent(body) };
+  };
+}

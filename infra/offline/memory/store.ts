@@ -1,0 +1,178 @@
+import { isDeepStrictEqual } from "node:util";
+import {
+  isRecord,
+  isTerminating,
+  type KubeObject,
+  type Manifest,
+  type NamedManifest,
+  qualifiedName,
+} from "../../../shared/kube/object.ts";
+import { NAMESPACES, sameResource } from "../../../shared/kube/resource.ts";
+import { managedFieldsAfter } from "./managed-fields.ts";
+import { conflict, invalid, notFound, Refusal } from "./refusal.ts";
+import { assertValid, isNamespace, withDefaults } from "./rules.ts";
+
+export interface ResourceType {
+  /** `group/version/plural`. */
+  readonly resource: string;
+  readonly kind: string;
+  readonly namespaced: boolean;
+  /** It has the status subresource. */
+  readonly status?: boolean;
+}
+
+/** A resource in all its versions, with its objects. */
+export interface Table {
+  readonly type: ResourceType;
+  readonly objects: Map<string, KubeObject>;
+}
+
+export interface StoreOptions {
+  readonly types: readonly ResourceType[];
+  now(): Date;
+  /** A mutating webhook. What it adds belongs to no field manager. */
+  admit?(type: ResourceType, object: KubeObject, old: KubeObject | undefined): KubeObject;
+  onChange?(type: ResourceType, before: KubeObject | undefined, after: KubeObject | undefined): void;
+}
+
+export interface DeleteOptions {
+  readonly preconditions?: { readonly uid?: string; readonly resourceVersion?: string };
+  readonly propagationPolicy?: "Background" | "Foreground" | "Orphan";
+}
+
+const COLLECTOR_FINALIZERS = { Background: [], Foreground: ["foregroundDeletion"], Orphan: ["orphan"] };
+
+function isKept(object: KubeObject): boolean {
+  const emptying = isNamespace(object) && isRecord(object.spec) && object.spec.finalizers !== undefined;
+  return emptying || (object.metadata.finalizers?.length ?? 0) > 0;
+}
+
+/** An API server's storage rules. Stored objects are never changed in place, and all that it does is deterministic. */
+export class Store {
+  /** By `group/version/plural`. */
+  readonly served = new Map<string, Table>();
+  /** One for each resource, whatever its versions. */
+  readonly tables: Table[] = [];
+  readonly #options: StoreOptions;
+  #revision = 0;
+
+  constructor(options: StoreOptions) {
+    this.#options = options;
+    for (const type of options.types) this.serve(type);
+  }
+
+  /** Installs a resource, unless it is there. */
+  serve(type: ResourceType): Table {
+    const sibling = this.tables.find((table) => sameResource(table.type.resource, type.resource));
+    const table = this.served.get(type.resource) ?? {
+      type,
+      objects: sibling?.objects ?? new Map<string, KubeObject>(),
+    };
+    this.served.set(type.resource, table);
+    if (!sibling) this.tables.push(table);
+    return table;
+  }
+
+  /** Grows with every change. */
+  get revision(): number {
+    return this.#revision;
+  }
+
+  /** Stores an object as it is given, status and deletionTimestamp included, as if it had always been there. */
+  seed(table: Table, manifest: NamedManifest): KubeObject {
+    const object = withDefaults(this.#born(manifest));
+    assertValid(object);
+    return this.#commit(table, undefined, object);
+  }
+
+  create(table: Table, manifest: NamedManifest, manager: string): KubeObject {
+    const { name, namespace } = manifest.metadata;
+    if (namespace) this.#assertOpen(namespace);
+    const { uid: _uid, creationTimestamp: _created, deletionTimestamp: _deleted, ...metadata } = manifest.metadata;
+    const { status, ...rest } = manifest;
+    const fresh = { ...rest, ...(!table.type.status && status !== undefined && { status }), metadata };
+    const object = this.#admitted(table, this.#born(fresh), undefined, manager);
+    if (table.objects.has(qualifiedName(metadata))) {
+      throw new Refusal(409, "AlreadyExists", `${JSON.stringify(name)} already exists`, { name });
+    }
+    return this.#commit(table, undefined, object);
+  }
+
+  update(table: Table, old: KubeObject, written: Manifest, manager: string, subresource?: "status"): KubeObject {
+    const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp } = old.metadata;
+    if ((written.metadata?.resourceVersion ?? resourceVersion) !== resourceVersion) {
+      throw conflict(name, "the object has been modified; please apply your changes to the latest version");
+    }
+    if ((written.metadata?.uid ?? uid) !== uid) throw invalid(name, "metadata.uid", "field is immutable");
+    const { status: _, ...fields } = subresource ? old : written;
+    const { status } = subresource || !table.type.status ? written : old;
+    const fixed = { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp };
+    const next = {
+      ...fields,
+      ...(status !== undefined && { status }),
+      ...(isNamespace(old) && { spec: old.spec }),
+      apiVersion: old.apiVersion,
+      kind: old.kind,
+      metadata: { ...fields.metadata, ...fixed },
+    };
+    return this.replace(table, old, subresource ? withDefaults(next) : this.#admitted(table, next, old, manager));
+  }
+
+  /** Gives the object where it stays, as terminating. */
+  delete(table: Table, old: KubeObject, options: DeleteOptions = {}): KubeObject | undefined {
+    const { name, uid, resourceVersion, finalizers = [], deletionTimestamp = this.#timestamp() } = old.metadata;
+    const { preconditions: wanted, propagationPolicy } = options;
+    if ((wanted?.uid ?? uid) !== uid || (wanted?.resourceVersion ?? resourceVersion) !== resourceVersion) {
+      throw conflict(name, "precondition failed");
+    }
+    const others = finalizers.filter((finalizer) => finalizer !== "orphan" && finalizer !== "foregroundDeletion");
+    const after = propagationPolicy ? [...others, ...COLLECTOR_FINALIZERS[propagationPolicy]] : finalizers;
+    const next = withDefaults({ ...old, metadata: { ...old.metadata, finalizers: after, deletionTimestamp } });
+    const stored = this.replace(table, old, next);
+    return isKept(next) ? stored : undefined;
+  }
+
+  /** Stores a new version unchecked. A terminating object that nothing keeps leaves storage instead. */
+  replace(table: Table, old: KubeObject, next: KubeObject): KubeObject {
+    if (!isTerminating(next) || isKept(next))
+      return isDeepStrictEqual(old, next) ? old : this.#commit(table, old, next);
+    table.objects.delete(qualifiedName(old.metadata));
+    this.#revision++;
+    this.#options.onChange?.(table.type, old, undefined);
+    return next;
+  }
+
+  #timestamp(): string {
+    return `${this.#options.now().toISOString().slice(0, 19)}Z`;
+  }
+
+  #born(manifest: NamedManifest): KubeObject {
+    const { uid = `00000000-0000-4000-8000-${String(this.#revision + 1).padStart(12, "0")}` } = manifest.metadata;
+    const metadata = { creationTimestamp: this.#timestamp(), ...manifest.metadata, uid, resourceVersion: "" };
+    const object = { ...manifest, metadata };
+    return isNamespace(object) ? { ...object, spec: { finalizers: ["kubernetes"] } } : object;
+  }
+
+  #assertOpen(name: string): void {
+    const namespace = this.served.get(NAMESPACES)?.objects.get(name);
+    if (!namespace) throw notFound("namespaces", name);
+    if (!isTerminating(namespace)) return;
+    const causes = [{ reason: "NamespaceTerminating", field: "metadata.namespace" }];
+    throw new Refusal(403, "Forbidden", `namespace ${name} is being terminated`, { causes });
+  }
+
+  #admitted({ type }: Table, written: KubeObject, old: KubeObject | undefined, manager: string): KubeObject {
+    const managedFields = managedFieldsAfter(old?.metadata, written.metadata, manager);
+    const tracked = withDefaults({ ...written, metadata: { ...written.metadata, managedFields } });
+    const object = this.#options.admit?.(type, tracked, old) ?? tracked;
+    assertValid(object, old);
+    return object;
+  }
+
+  #commit(table: Table, old: KubeObject | undefined, next: KubeObject): KubeObject {
+    const stored = { ...next, metadata: { ...next.metadata, resourceVersion: String(++this.#revision) } };
+    table.objects.set(qualifiedName(stored.metadata), stored);
+    this.#options.onChange?.(table.type, old, stored);
+    return stored;
+  }
+}

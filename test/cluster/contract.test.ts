@@ -1,0 +1,293 @@
+// One suite on two servers: whatever `belay test` and the simulator assume of Kubernetes is shown to be true of it.
+import { describe, expect, test } from "vitest";
+import { controllerSteps } from "../../infra/offline/memory/controllers.ts";
+import { memoryTransport } from "../../infra/offline/memory/server.ts";
+import { Store } from "../../infra/offline/memory/store.ts";
+import { Client } from "../../shared/kube/client.ts";
+import { Conflict } from "../../shared/kube/errors.ts";
+import { collectionPath, objectPath } from "../../shared/kube/paths.ts";
+import { NAMESPACES, ROLE_BINDINGS } from "../../shared/kube/resource.ts";
+import { placedByBelay } from "../../shared/reconcile/finalizers.ts";
+import { isNamespaceTerminating } from "../../shared/reconcile/pass.ts";
+import { describeCluster, openCrd, unique, useCluster } from "../support/cluster.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+const WIDGETS = "example.com/v1/widgets";
+const KEEP = "example.com/keep";
+
+/** `tick` lets the controllers work, where they do not by themselves. */
+function contract(client, tick = () => undefined) {
+  const newNamespace = () =>
+    client.create(NAMESPACES, { apiVersion: "v1", kind: "Namespace", metadata: { name: unique("contract") } });
+  const home = async () => (await newNamespace()).metadata.name;
+  const widget = (namespace, name, metadata = {}, fields = {}) =>
+    client.create(WIDGETS, {
+      apiVersion: "example.com/v1",
+      kind: "Widget",
+      metadata: { name, namespace, ...metadata },
+      ...fields,
+    });
+  const binding = (namespace, name, fields = {}) =>
+    client.create(ROLE_BINDINGS, {
+      apiVersion: `${RBAC}/v1`,
+      kind: "RoleBinding",
+      metadata: { name, namespace },
+      roleRef: { kind: "ClusterRole", name: "view" },
+      ...fields,
+    });
+  const read = ({ metadata }, resource = WIDGETS) => client.get(resource, metadata.name, metadata.namespace);
+  const pathOf = ({ metadata }) => objectPath(WIDGETS, metadata.name, metadata.namespace);
+  const remove = (object, propagationPolicy) =>
+    client.call({ method: "DELETE", path: pathOf(object), body: { propagationPolicy } });
+  const names = async (query, resource = WIDGETS) =>
+    (await client.list(resource, query)).map(({ metadata }) => metadata.name);
+  const refusal = (work) =>
+    work.then(
+      () => expect.unreachable("it was accepted"),
+      (error) => error,
+    );
+  const soon = (look) =>
+    expect.poll(() => {
+      tick();
+      return look();
+    });
+  const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }, blockOwnerDeletion = true) => [
+    { apiVersion, kind, name, uid, blockOwnerDeletion },
+  ];
+
+  test("discovery gives a resource's kind and scope, and another version where the one asked for is not served", async () => {
+    expect(await client.describe(NAMESPACES)).toMatchObject({ kind: "Namespace", namespaced: false });
+    expect(await client.describe(WIDGETS)).toMatchObject({
+      kind: "Widget",
+      namespaced: true,
+      apiVersion: "example.com/v1",
+    });
+    expect((await client.describe("example.com/v9/widgets")).resource).toMatch(/^example.com\/v[12]\/widgets$/);
+    expect(await client.describe("example.com/v1/gadgets")).toBeUndefined();
+  });
+
+  test("a missing object and a resource that is not installed are absent; a wrong version or scope is unknown", async () => {
+    const namespace = await home();
+    await widget(namespace, "a");
+    expect(await client.get(WIDGETS, "b", namespace)).toBeUndefined();
+    expect(await client.get(WIDGETS, "a", "no-such-namespace")).toBeUndefined();
+    expect(await client.get("nowhere.dev/v1/things", "a")).toBeUndefined();
+    expect(await client.list("nowhere.dev/v1/things")).toEqual([]);
+    await expect(client.get("example.com/v9/widgets", "a", namespace)).rejects.toThrow("serves it as");
+    await expect(client.get(WIDGETS, "a")).rejects.toThrow("namespaced");
+    await expect(client.list(NAMESPACES, { namespace })).rejects.toThrow("cluster-scoped");
+  });
+
+  test("every version shows the same object", async () => {
+    const made = await widget(await home(), "a");
+    expect(await read(made, "example.com/v2/widgets")).toMatchObject({
+      apiVersion: "example.com/v2",
+      metadata: { uid: made.metadata.uid },
+    });
+  });
+
+  test("a create needs a free and valid name, valid labels, one controller at most, and a namespace that exists", async () => {
+    const namespace = await home();
+    const owner = await widget(namespace, "a");
+    const controllers = [owner, await widget(namespace, "b")].map((one) => ({ ...ownedBy(one)[0], controller: true }));
+    expect(await refusal(widget(namespace, "a"))).toBeInstanceOf(Conflict);
+    expect((await refusal(widget(namespace, "Not_A_Name"))).status).toBe(422);
+    expect((await refusal(widget(namespace, "c", { labels: { a: "no spaces" } }))).status).toBe(422);
+    expect((await refusal(widget(namespace, "c", { ownerReferences: controllers }))).status).toBe(422);
+    expect(await refusal(widget("nowhere", "a"))).toMatchObject({ status: 404, objectName: "nowhere" });
+    expect((await binding(namespace, "Any_Name: even this")).metadata.name).toBe("Any_Name: even this");
+  });
+
+  test("pages come in name order, and all show the moment of the first", async () => {
+    const namespace = await home();
+    const made = [];
+    for (const name of ["c", "a", "b"]) made.push(await widget(namespace, name));
+    const page = (token) =>
+      client.call({ method: "GET", path: collectionPath(WIDGETS, namespace), query: { limit: "2", continue: token } });
+    const first = await page();
+    await client.delete(WIDGETS, made[0]);
+    await widget(namespace, "d");
+    const second = await page(first.metadata.continue);
+    expect([first, second].map(({ items }) => items.map(({ metadata }) => metadata.name))).toEqual([["a", "b"], ["c"]]);
+    expect(second.metadata.continue).toBeFalsy();
+    expect(second.metadata.resourceVersion).toBe(first.metadata.resourceVersion);
+  });
+
+  test("selectors and names narrow a list, and a metadata-only list has no bodies", async () => {
+    const namespace = await home();
+    await widget(namespace, "a", { labels: { tier: "web", empty: "" } }, { spec: { size: 1 } });
+    await widget(namespace, "b", { labels: { tier: "db" } });
+    await widget(namespace, "c");
+    const where = (key, operator, values) =>
+      names({ namespace, selector: { matchExpressions: [{ key, operator, values }] } });
+    expect(await where("tier", "In", ["web"])).toEqual(["a"]);
+    expect(await where("tier", "In", ["web", "db"])).toEqual(["a", "b"]);
+    expect(await where("tier", "NotIn", ["web"])).toEqual(["b", "c"]);
+    expect(await where("tier", "NotIn", ["web", "db"])).toEqual(["c"]);
+    expect(await where("tier", "Exists")).toEqual(["a", "b"]);
+    expect(await where("tier", "DoesNotExist")).toEqual(["c"]);
+    expect(await names({ namespace, selector: { matchLabels: { tier: "web", empty: "" } } })).toEqual(["a"]);
+    await binding(namespace, "a,b=c");
+    await binding(namespace, "a");
+    expect(await names({ name: "a,b=c" }, ROLE_BINDINGS)).toEqual(["a,b=c"]);
+    const [bare] = await client.list(WIDGETS, { namespace, metadataOnly: true });
+    expect(bare).toEqual({
+      apiVersion: "meta.k8s.io/v1",
+      kind: "PartialObjectMetadata",
+      metadata: expect.objectContaining({ name: "a" }),
+    });
+  });
+
+  test("a merge patch merges maps, replaces lists and removes nulls, and one that changes nothing keeps the version", async () => {
+    const made = await widget(await home(), "a", { labels: { a: "1" } }, { spec: { keep: 1, drop: 2, list: [1, 2] } });
+    const patched = await client.patch(WIDGETS, made, {
+      metadata: { labels: { a: null } },
+      spec: { drop: null, list: [3] },
+    });
+    expect(patched.spec).toEqual({ keep: 1, list: [3] });
+    expect(patched.metadata.labels).toBeUndefined();
+    expect(patched.metadata.resourceVersion).not.toBe(made.metadata.resourceVersion);
+    const again = await client.patch(WIDGETS, patched, { spec: { keep: 1 } });
+    expect(again.metadata.resourceVersion).toBe(patched.metadata.resourceVersion);
+  });
+
+  test("a write to an older version, a deleted object or its namesake is a conflict", async () => {
+    const namespace = await home();
+    const first = await widget(namespace, "a");
+    const second = await client.patch(WIDGETS, first, { spec: { size: 1 } });
+    const conflicts = async (object) => {
+      expect(await refusal(client.patch(WIDGETS, object, { spec: { size: 2 } }))).toBeInstanceOf(Conflict);
+      expect(await refusal(client.patch(WIDGETS, object, { status: { size: 2 } }, "status"))).toBeInstanceOf(Conflict);
+      expect(await refusal(client.delete(WIDGETS, object))).toBeInstanceOf(Conflict);
+    };
+    await conflicts(first);
+    await client.delete(WIDGETS, second);
+    await conflicts(second);
+    expect(await read(second)).toBeUndefined();
+    const namesake = await widget(namespace, "a");
+    expect(namesake.metadata.uid).not.toBe(second.metadata.uid);
+    await conflicts(second);
+    expect(await read(second)).toEqual(namesake);
+  });
+
+  test("finalizers keep a deleted object, which takes no new one and goes with the last", async () => {
+    const made = await widget(await home(), "a", { finalizers: [KEEP, "example.com/too"] });
+    await client.delete(WIDGETS, made);
+    const leaving = await read(made);
+    expect(leaving.metadata.deletionTimestamp).toMatch(/^\d{4}-.*:\d\dZ$/);
+    await client.delete(WIDGETS, leaving);
+    expect(await read(made)).toEqual(leaving);
+    const more = client.patch(WIDGETS, leaving, { metadata: { finalizers: [KEEP, "example.com/new"] } });
+    expect(await refusal(more)).toMatchObject({ status: 422, immutable: false });
+    const fewer = await client.patch(WIDGETS, leaving, { metadata: { finalizers: [KEEP] } });
+    expect(fewer.metadata.deletionTimestamp).toBe(leaving.metadata.deletionTimestamp);
+    await client.patch(WIDGETS, fewer, { metadata: { finalizers: [] } });
+    expect(await read(made)).toBeUndefined();
+  });
+
+  test("status is written through its subresource alone", async () => {
+    const made = await widget(await home(), "a", {}, { spec: { size: 1 }, status: { ready: 1 } });
+    expect(made.status).toBeUndefined();
+    const plain = await client.patch(WIDGETS, made, { status: { ready: 2 } });
+    expect(plain.status).toBeUndefined();
+    const through = await client.patch(WIDGETS, plain, { spec: { size: 3 }, status: { ready: 3 } }, "status");
+    expect(through).toMatchObject({ spec: { size: 1 }, status: { ready: 3 } });
+  });
+
+  test("a binding gets its default groups, keeps duplicate subjects, drops an empty list, and never changes its role", async () => {
+    const alice = { kind: "User", name: "alice" };
+    const robot = { kind: "ServiceAccount", name: "ci" };
+    const made = await binding(await home(), "a", { subjects: [alice, alice, { ...robot, apiGroup: "" }] });
+    expect(made.subjects).toEqual([{ ...alice, apiGroup: RBAC }, { ...alice, apiGroup: RBAC }, robot]);
+    expect(made.roleRef).toEqual({ apiGroup: RBAC, kind: "ClusterRole", name: "view" });
+    expect((await refusal(client.patch(ROLE_BINDINGS, made, { roleRef: { name: "edit" } }))).immutable).toBe(true);
+    expect(await client.patch(ROLE_BINDINGS, made, { subjects: [] })).not.toHaveProperty("subjects");
+  });
+
+  test("managedFields tell who placed a finalizer", async () => {
+    const made = await widget(await home(), "a", {}, { spec: { size: 1 } });
+    const ours = await client.patch(WIDGETS, made, { metadata: { finalizers: [KEEP] } });
+    const other = (finalizers) =>
+      client.call({
+        method: "PATCH",
+        path: pathOf(made),
+        query: { fieldManager: "other" },
+        body: { metadata: { finalizers } },
+      });
+    expect(placedByBelay(ours, KEEP, false)).toBe(true);
+    const both = await other([KEEP, "example.com/theirs"]);
+    expect([KEEP, "example.com/theirs"].map((finalizer) => placedByBelay(both, finalizer, true))).toEqual([
+      true,
+      false,
+    ]);
+    await other([]);
+    expect(placedByBelay(await other([KEEP]), KEEP, true)).toBe(false);
+  });
+
+  test("the garbage collector deletes dependents, orphans them, or waits for those that block", async () => {
+    const namespace = await home();
+    const family = async (name, metadata = {}) => {
+      const owner = await widget(namespace, name);
+      return [owner, await widget(namespace, `${name}-child`, { ownerReferences: ownedBy(owner), ...metadata })];
+    };
+    const [background, collected] = await family("background");
+    await remove(background, "Background");
+    await soon(() => read(collected)).toBeUndefined();
+
+    const [orphaning, orphan] = await family("orphan");
+    await remove(orphaning, "Orphan");
+    await soon(() => read(orphaning)).toBeUndefined();
+    expect((await read(orphan)).metadata.ownerReferences).toBeUndefined();
+
+    const [foreground, blocking] = await family("foreground", { finalizers: [KEEP] });
+    await remove(foreground, "Foreground");
+    await soon(async () => (await read(blocking)).metadata.deletionTimestamp).toBeDefined();
+    expect((await read(foreground)).metadata.finalizers).toEqual(["foregroundDeletion"]);
+    await client.patch(WIDGETS, await read(blocking), { metadata: { ownerReferences: ownedBy(foreground, false) } });
+    await soon(() => read(foreground)).toBeUndefined();
+  });
+
+  test("a deleted namespace takes nothing new, deletes what it holds, and goes when that has gone", async () => {
+    const namespace = await newNamespace();
+    const { name } = namespace.metadata;
+    expect(namespace.metadata.labels).toEqual({ "kubernetes.io/metadata.name": name });
+    const held = await widget(name, "a", { finalizers: [KEEP] });
+    await client.delete(NAMESPACES, namespace);
+    await soon(async () => (await read(held)).metadata.deletionTimestamp).toBeDefined();
+    expect(isNamespaceTerminating(await refusal(widget(name, "b")))).toBe(true);
+    expect((await read(namespace, NAMESPACES)).status.phase).toBe("Terminating");
+    await client.patch(WIDGETS, await read(held), { metadata: { finalizers: null } });
+    await soon(() => read(namespace, NAMESPACES)).toBeUndefined();
+  });
+}
+
+describe("the in-memory cluster", () => {
+  const gone = new Set();
+  const store = new Store({
+    types: [
+      { resource: NAMESPACES, kind: "Namespace", namespaced: false },
+      { resource: ROLE_BINDINGS, kind: "RoleBinding", namespaced: true },
+      ...["v1", "v2"].map((version) => ({
+        resource: `example.com/${version}/widgets`,
+        kind: "Widget",
+        namespaced: true,
+        status: true,
+      })),
+    ],
+    now: () => new Date(),
+    onChange: (_type, before, after) => after ?? gone.add(before.metadata.uid),
+  });
+  const client = new Client(memoryTransport(store));
+  const tick = () => {
+    for (const step of controllerSteps(store, gone)) step();
+  };
+  contract(client, tick);
+});
+
+describeCluster("the real API server", () => {
+  const cluster = useCluster({
+    crds: [openCrd("example.com", "Widget", { versions: ["v1", "v2"] })],
+    controllers: true,
+  });
+  contract(new Client((request) => cluster.connection.send(request)));
+});
