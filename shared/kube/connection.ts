@@ -9,6 +9,7 @@ import { ApiError, Unreachable } from "./errors.ts";
 import type { ApiRequest, ApiResponse, Connection } from "./transport.ts";
 
 const CREDENTIALS_MS = 60_000;
+const CONNECT_MS = 10_000;
 const REPLY_MS = 30_000;
 
 /** Gives the cluster's kubeconfig. `refused` says that the last one just got a 401, so no cache may answer. */
@@ -45,6 +46,13 @@ function open({ server, options }: Target, request: ApiRequest, silenceMs: numbe
     const sized = body ? { ...headers, "content-length": body.length } : headers;
     const outgoing = https.request(server, { ...options, method, path, headers: sized, signal }, resolve);
     outgoing.setTimeout(silenceMs, () => outgoing.destroy(new Error(`silent for ${silenceMs / 1000} s`)));
+    // That timeout starts only once there is a connection, and a firewall that drops packets never gives one.
+    outgoing.once("socket", (socket) => {
+      if (!socket.connecting) return;
+      const giveUp = (): unknown => outgoing.destroy(new Error(`no connection within ${CONNECT_MS / 1000} s`));
+      const timer = setTimeout(giveUp, CONNECT_MS);
+      for (const event of ["secureConnect", "close"]) socket.once(event, () => clearTimeout(timer));
+    });
     outgoing.on("error", (error: NodeJS.ErrnoException) => {
       // An idle connection may have been closed while the function was frozen. Writes are guarded, so a repeat is safe.
       const stale = outgoing.reusedSocket && error.code === "ECONNRESET";
