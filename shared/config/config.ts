@@ -20,6 +20,8 @@ export interface ClusterConfig {
   readonly connect?: Connect;
   /** False where the cluster runs on the sweep alone. */
   readonly relay: boolean;
+  /** The role that the relay assumes with its ServiceAccount's token. EKS Pod Identity needs none. */
+  readonly relayRoleArn?: string;
 }
 
 export interface Exception {

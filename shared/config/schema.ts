@@ -44,6 +44,7 @@ export const clusterSchema = v.strictObject({
     ),
   ),
   relay: v.optional(v.boolean(), true),
+  relayRoleArn: v.optional(roleArn),
 });
 
 export const clusterFileSchema = v.strictObject({ file: text });
