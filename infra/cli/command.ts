@@ -1,9 +1,17 @@
 import { Command } from "commander";
+import { ApiError, Unreachable } from "../../shared/kube/errors.ts";
 import { Mistake } from "../../shared/mistake.ts";
 import type { KubeFlags } from "../cluster/kubeconfig.ts";
 
 export const EXIT = { fine: 0, failed: 1, badInput: 2, unreachable: 3 } as const;
 export type Exit = (typeof EXIT)[keyof typeof EXIT];
+
+export function exitFor(error: unknown): Exit {
+  if (error instanceof Mistake) return EXIT.badInput;
+  const refusedEntry =
+    error instanceof ApiError && (error.status === 401 || error.status === 429 || error.status >= 500);
+  return error instanceof Unreachable || refusedEntry ? EXIT.unreachable : EXIT.failed;
+}
 
 /** The flags that every command takes, before or after its name. */
 export interface GlobalFlags extends KubeFlags {

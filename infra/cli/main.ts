@@ -1,19 +1,11 @@
 import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
-import { ApiError, Unreachable } from "../../shared/kube/errors.ts";
-import { Mistake, messageOf } from "../../shared/mistake.ts";
-import { EXIT, type Exit } from "./command.ts";
+import { messageOf } from "../../shared/mistake.ts";
+import { EXIT, exitFor } from "./command.ts";
 import { progress, tell } from "./terminal.ts";
 
 /** Each is the default export of `commands/<name>.ts`. */
-const COMMANDS = ["build", "dev", "check", "test", "plan", "why", "release", "audit"];
-
-function exitFor(error: unknown): Exit {
-  if (error instanceof Mistake) return EXIT.badInput;
-  const refusedEntry =
-    error instanceof ApiError && (error.status === 401 || error.status === 429 || error.status >= 500);
-  return error instanceof Unreachable || refusedEntry ? EXIT.unreachable : EXIT.failed;
-}
+const COMMANDS = ["init", "dev", "check", "test", "build", "plan", "why", "release", "audit", "doctor"];
 
 function inherit(command: Command, parent: Command): Command {
   command.copyInheritedSettings(parent);

@@ -31,7 +31,7 @@ export interface Pass {
 const ATTEMPTS = 8;
 const CONCURRENCY = 16;
 /** A wait longer than this is reported as stuck. */
-const STUCK_AFTER_MS = 60 * 60_000;
+export const STUCK_AFTER_MS = 60 * 60_000;
 
 export function describeKey({ resource, ...metadata }: ObjectKey): string {
   return `${groupResource(resource)} ${qualifiedName(metadata)}`;

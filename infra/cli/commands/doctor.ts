@@ -1,0 +1,113 @@
+import { assertOurs, readRecord } from "../../../shared/install/record.ts";
+import type { Client } from "../../../shared/kube/client.ts";
+import { messageOf } from "../../../shared/mistake.ts";
+import { installedEndpoint } from "../../cluster/install.ts";
+import { loadProject, type Project, pickCluster } from "../../config/load.ts";
+import { checkConnect, checkDeadLetters, checkHeartbeat } from "../../doctor/events.ts";
+import type { Finding, Outcome } from "../../doctor/finding.ts";
+import { checkHeld } from "../../doctor/held.ts";
+import {
+  checkReach,
+  checkRecord,
+  checkResources,
+  checkRights,
+  checkToken,
+  checkWebhooks,
+} from "../../doctor/installation.ts";
+import { whoAmI } from "../../inspect/resources.ts";
+import { LOOPBACK } from "../../local/loopback.ts";
+import { configFor } from "../../stack/stage.ts";
+import { defineCommand, EXIT, exitFor, type GlobalFlags } from "../command.ts";
+import { siteOf, withClient } from "../connect.ts";
+import { oneLine, paint, print, printJson, progress } from "../terminal.ts";
+
+interface Flags {
+  readonly stage?: string;
+  readonly region?: string;
+}
+
+/** Tells whether the link works. */
+type Check = (link: string, run: () => Outcome | Promise<Outcome>, fix?: string) => Promise<boolean>;
+
+const COLOURS = { ok: "green", warn: "yellow", fail: "red", skip: "dim" } as const;
+
+async function examine(client: Client, project: Project, flags: GlobalFlags & Flags, check: Check): Promise<void> {
+  const { deployment } = project;
+  const credentials = async (): Promise<Outcome> => ({
+    status: "ok",
+    message: `the cluster knows you as ${await whoAmI(client)}`,
+  });
+  if (!(await check("credentials", credentials, "check the kubeconfig, its context, and the way to the API server")))
+    return;
+  const record = await readRecord(client);
+  const site = siteOf(
+    client,
+    deployment,
+    pickCluster(deployment, flags.cluster ?? (record && deployment.clusters.get(record.cluster)?.name)),
+    () => undefined,
+  );
+  const ours = record?.name === deployment.name && record.cluster === site.cluster.name ? record : undefined;
+  await check("record", () => {
+    if (!record) return { status: "fail", message: "Belay is not installed in this cluster", fix: "belay install" };
+    assertOurs(record, deployment.name, site.cluster.name);
+    return checkRecord(site, record);
+  });
+  await check("resources", () => checkResources(site));
+  if (ours) {
+    const endpoint = await installedEndpoint(client);
+    await check("rights", () => checkRights(site, ours));
+    await check("webhooks", () => checkWebhooks(site, project, endpoint));
+    // `belay dev` makes its own token, and is its own way to the cluster.
+    if (endpoint && new URL(endpoint.url).hostname !== LOOPBACK) {
+      await check("token", () => checkToken(site, endpoint));
+      if (site.policies.all.length > 0) await check("connect", () => checkConnect(site));
+    }
+    if (endpoint) await check("admission", () => checkReach(site, endpoint));
+    await check("relay", () => checkHeartbeat(site));
+  }
+  await check(
+    "dead letters",
+    () => checkDeadLetters(site, flags.stage, flags.region),
+    "check the AWS credentials, --stage and --region",
+  );
+  await check("held objects", () => checkHeld(site, record));
+}
+
+export default defineCommand<Flags>({
+  name: "doctor",
+  summary: "Check each link between a cluster and the functions, and name the fix for a broken one",
+  examples: ["belay doctor", "belay doctor --context prod-eu --stage prod"],
+  declare: (command) =>
+    command
+      .option("--stage <stage>", "also check this stage's dead-letter queues in AWS")
+      .option("--region <region>", "the stack's (default: AWS_REGION)"),
+
+  async run(_, flags) {
+    const project = await loadProject(flags.stage ? configFor(flags.config, flags.stage) : flags.config);
+    const findings: Finding[] = [];
+    let unreachable = false;
+    const check: Check = async (link, run, fix) => {
+      progress(`Checking ${link}`);
+      let outcome: Outcome;
+      try {
+        outcome = await run();
+      } catch (error) {
+        unreachable ||= exitFor(error) === EXIT.unreachable;
+        outcome = { status: "fail", message: messageOf(error), fix };
+      }
+      progress("");
+      findings.push({ link, ...outcome });
+      if (flags.output !== "json") {
+        print(
+          `${paint(COLOURS[outcome.status], outcome.status.padEnd(4))}  ${link.padEnd(12)}  ${oneLine(outcome.message)}`,
+        );
+        if (outcome.fix) print(`${" ".repeat(20)}fix: ${oneLine(outcome.fix)}`);
+      }
+      return outcome.status !== "fail";
+    };
+    await withClient(flags, (client) => examine(client, project, flags, check));
+    if (flags.output === "json") printJson(findings);
+    if (unreachable) return EXIT.unreachable;
+    return findings.some(({ status }) => status === "fail") ? EXIT.failed : EXIT.fine;
+  },
+});

@@ -1,0 +1,15 @@
+/** One link's state. A `warn` needs a look, and does not fail the run. */
+export interface Finding {
+  readonly link: string;
+  readonly status: "ok" | "warn" | "fail" | "skip";
+  readonly message: string;
+  readonly fix?: string;
+}
+
+export type Outcome = Omit<Finding, "link">;
+
+const NAMED = 5;
+
+export function some(items: readonly string[]): string {
+  return `${items.slice(0, NAMED).join(", ")}${items.length > NAMED ? ` and ${items.length - NAMED} more` : ""}`;
+}
