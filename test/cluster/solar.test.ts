@@ -119,6 +119,14 @@ describeCluster("the solar pack", () => {
       expect(await status(profile)).toBeUndefined();
     });
 
+    test("a terminating binding that Solar named does not stand in for a live one", async () => {
+      const ops = await site();
+      const metadata = { ownerReferences: controlledBy(await ops.profile()), finalizers: [FOREIGN] };
+      await finalizers.become(await ops.binding("web-edge-x7k2p", {}, metadata), [FOREIGN]);
+      await ops.target("edge");
+      await ops.binds("edge", "edge");
+    });
+
     test("a Profile that changes before its status is written makes no second binding, and keeps its conditions", async () => {
       const ops = await site();
       await ops.target("edge");
