@@ -1,0 +1,82 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { loadKubeConfig } from "../../infra/cluster/kubeconfig.ts";
+import { connect } from "../../shared/kube/connection.ts";
+import { belay, ROOT, startDev } from "../support/cli.ts";
+import { describeCluster, useCluster } from "../support/cluster.ts";
+import { configMap } from "../support/objects.ts";
+import { folderWith } from "../support/project.ts";
+
+const VALIDATING = "admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+const refusing = (why) => `import { deny, guard } from "belay";
+export default guard({ name: "frozen", match: { resources: ["v1/configmaps"], namePrefixes: ["frozen"] }, decide: () => deny("${why}") });`;
+const project = (config = {}) =>
+  folderWith({
+    "belay.yaml": { policies: [{ file: "policies/*.ts" }], ...config },
+    "policies/p.ts": refusing("first"),
+  });
+
+describeCluster("belay dev on its private control plane", () => {
+  test("shows a refusal, a hold and a release, stays up, and leaves nothing behind", async () => {
+    const dev = await startDev(["--demo"], { cwd: ROOT });
+    expect(dev.stdout).toMatch(
+      /denied .*fleet-demo[\s\S]*waiting .*c-demo-owner waits on[\s\S]*wrote .*release .*c-demo-owner[\s\S]*\nready/,
+    );
+    await expect.poll(() => dev.stdout).toMatch(/KUBECONFIG=/);
+    const kubeconfig = /KUBECONFIG=(\S+);/.exec(dev.stdout)[1];
+    const config = await loadKubeConfig({ kubeconfig });
+    const { send } = connect(() => config);
+    expect((await send({ method: "GET", path: "/api/v1/namespaces/belay-system" })).status).toBe(200);
+    expect(await dev.stop()).toBe(0);
+    expect(existsSync(dirname(kubeconfig))).toBe(false);
+    await expect(send({ method: "GET", path: "/readyz" })).rejects.toThrow(/ECONNREFUSED/);
+  });
+});
+
+describeCluster("belay dev on a named cluster", () => {
+  const cluster = useCluster();
+  const attempt = () =>
+    cluster
+      .create(configMap({ name: "frozen", namespace: "default" }), { dryRun: "All" })
+      .then(() => "allowed", String);
+
+  test("reloads on a change, keeps the last good policies on a mistake, and on stopping removes only its webhooks", async () => {
+    const cwd = project();
+    const dev = await startDev(["--kubeconfig", cluster.plane.kubeconfig], { cwd });
+    expect(await attempt()).toMatch(/first$/);
+    await expect
+      .poll(() => dev.stdout)
+      .toMatch(/denied +frozen +admin CREATE configmaps default\/frozen \(dry run\): first/);
+
+    writeFileSync(join(cwd, "policies/p.ts"), refusing("second"));
+    await expect.poll(attempt).toMatch(/second$/);
+    writeFileSync(join(cwd, "policies/new.ts"), "export default {");
+    await expect.poll(() => dev.stderr).toMatch(/last good policies still run. policies\/new.ts:1/);
+    expect(await attempt()).toMatch(/second$/);
+    writeFileSync(join(cwd, "policies/new.ts"), refusing("third").replace('name: "frozen"', 'name: "more"'));
+    await expect.poll(attempt).toMatch(/third; second$/);
+
+    expect(await dev.stop("SIGTERM")).toBe(0);
+    expect(await cluster.list(VALIDATING)).toEqual([]);
+    expect(await cluster.get("v1/configmaps", "belay", "belay-system")).toBeDefined();
+    expect(dev.stdout + dev.stderr).not.toMatch(/\/clusters\/local\//);
+  });
+
+  test("refuses a cluster of another deployment, or one whose webhooks are a deployed Belay's, and leaves them", async () => {
+    const flags = ["dev", "--kubeconfig", cluster.plane.kubeconfig];
+    await (await startDev(flags.slice(1), { cwd: project() })).stop("SIGKILL");
+    expect(await belay(flags, { cwd: project({ name: "other" }) })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('of the deployment "belay"'),
+    });
+    const installed = await cluster.get(VALIDATING, "belay");
+    const webhooks = JSON.parse(JSON.stringify(installed.webhooks).replaceAll("127.0.0.1", "localhost"));
+    const deployed = await cluster.patch(installed, { webhooks });
+    expect(await belay(flags, { cwd: project() })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("would replace them"),
+    });
+    expect(await cluster.get(VALIDATING, "belay")).toEqual(deployed);
+  });
+});
