@@ -1,0 +1,90 @@
+import { isDeepStrictEqual } from "node:util";
+import { declared, FINALIZERS, keyOf } from "./oracle.ts";
+import { called, carries, isLive, labelOf, MADE_BY_USER, MANAGED_BY, OWNED, SOURCE_OF, T } from "./types.ts";
+
+const OURS = FINALIZERS.map(({ name }) => name);
+const SOURCES = [T.namespace, T.argocd, T.profile, T.target, T.grant];
+
+/** An object without the fields that Belay may write on what it does not own. */
+function privatePart(type, { metadata, status, ...fields }) {
+  const { [MANAGED_BY]: _managed, [SOURCE_OF]: _source, ...labels } = metadata.labels ?? {};
+  const owners = metadata.ownerReferences?.map(({ uid }) => uid);
+  return {
+    ...fields,
+    labels,
+    owners,
+    annotations: metadata.annotations,
+    status: type === T.profile ? undefined : status,
+  };
+}
+
+/** Keeps, for each key that is still true, the revision since which it has been. */
+function carryOver(since, keys, revision) {
+  return new Map(keys.map((key) => [key, since.get(key) ?? revision]));
+}
+
+/**
+ * Judges each of Belay's writes as it is made. A pass is blamed only for what it could have seen: what has been true
+ * without a break since the pass began.
+ */
+export function refereeFor(world, foul) {
+  let blocking = new Map();
+  let wanted = new Map();
+  const leftAt = new Map();
+
+  function judgeRelease(type, before, { name, covers, blockers }, pass) {
+    if (!covers(before, world)) return;
+    // The write is guarded, so the pass has read this very version, and its blockers after that.
+    const readAfter = Math.max(pass.began, Number(before.metadata.resourceVersion));
+    for (const { kind, metadata } of blockers(before, world)) {
+      const since = blocking.get(`${name} ${before.metadata.uid} ${metadata.uid}`);
+      if (since <= readAfter)
+        foul(`released early: ${called(type, before)} lost ${name} despite ${kind} ${metadata.name}`);
+    }
+    if (name === "belay.dev/dns" && !world.cleaned.has(before.metadata.uid))
+      foul(`released before cleanup: ${called(type, before)}`);
+  }
+
+  function judgeCreate(type, object, pass) {
+    const gone = leftAt.get(labelOf(object, "belay.dev/source-uid")) <= pass.began;
+    if (gone || (type !== T.event && !OWNED.includes(type))) foul(`brought back: ${called(type, object)}`);
+  }
+
+  function judgeChange(type, before, after, { pass, method }) {
+    const lost = (before.metadata.finalizers ?? []).filter((finalizer) => !after || !carries(after, finalizer));
+    for (const finalizer of lost) {
+      if (!OURS.includes(finalizer)) foul(`lost a finalizer: ${called(type, before)} had ${finalizer}`);
+      else judgeRelease(type, before, FINALIZERS[OURS.indexOf(finalizer)], pass);
+    }
+    if (before.metadata.annotations?.[MADE_BY_USER] === "stranger") {
+      const changed = after && !isDeepStrictEqual(privatePart(type, before), privatePart(type, after));
+      if (method === "DELETE" || changed) foul(`wrote to a stranger's ${called(type, before)}`);
+    } else if (method === "DELETE" && pass.next === world.next && wanted.get(keyOf(type, before)) <= pass.began) {
+      foul(`pruned what is declared: ${keyOf(type, before)}`);
+    }
+  }
+
+  return {
+    /** `write` is `{ pass, method }` where Belay made the change. */
+    changed(type, before, after, revision, write) {
+      if (write && before) judgeChange(type, before, after, write);
+      else if (write) judgeCreate(type, after, write.pass);
+      if (type === T.event) return;
+      if (before && isLive(before) && !(after && isLive(after))) leftAt.set(before.metadata.uid, revision);
+      const pairs = [];
+      for (const { name, types, blockers } of FINALIZERS) {
+        for (const held of types.flatMap(world.all)) {
+          if (!carries(held, name)) continue;
+          for (const { metadata } of blockers(held, world)) pairs.push(`${name} ${held.metadata.uid} ${metadata.uid}`);
+        }
+      }
+      blocking = carryOver(blocking, pairs, revision);
+      if (SOURCES.includes(type) || type === T.configMap)
+        wanted = carryOver(wanted, [...declared(world).keys()], revision);
+    },
+    /** The clock has moved. */
+    recount(revision) {
+      wanted = carryOver(wanted, [...declared(world).keys()], revision);
+    },
+  };
+}

@@ -1,0 +1,42 @@
+const RBAC = "rbac.authorization.k8s.io/v1";
+const SOLAR = "solar.opendefense.cloud/v1alpha1";
+
+function type(apiVersion, kind, { namespaced = true, status = false } = {}) {
+  return { apiVersion, kind, resource: `${apiVersion}/${kind.toLowerCase()}s`, namespaced, status };
+}
+
+/** Every resource of the simulated cluster. */
+export const T = {
+  namespace: type("v1", "Namespace", { namespaced: false }),
+  secret: type("v1", "Secret"),
+  configMap: type("v1", "ConfigMap"),
+  account: type("v1", "ServiceAccount"),
+  event: type("events.k8s.io/v1", "Event"),
+  role: type(RBAC, "Role"),
+  binding: type(RBAC, "RoleBinding"),
+  clusterRole: type(RBAC, "ClusterRole", { namespaced: false }),
+  clusterBinding: type(RBAC, "ClusterRoleBinding", { namespaced: false }),
+  managed: type("management.cattle.io/v3", "Cluster", { namespaced: false }),
+  provisioned: type("provisioning.cattle.io/v1", "Cluster"),
+  argocd: type("argoproj.io/v1beta1", "ArgoCD", { status: true }),
+  profile: type(SOLAR, "Profile", { status: true }),
+  release: type(SOLAR, "Release"),
+  target: type(SOLAR, "Target"),
+  grant: type(SOLAR, "ReferenceGrant"),
+  releaseBinding: type(SOLAR, "ReleaseBinding"),
+};
+
+/** What the syncs create. */
+export const OWNED = [T.account, T.role, T.binding, T.clusterRole, T.clusterBinding, T.releaseBinding];
+
+/** Another controller's finalizer. */
+export const FOREIGN = "example.com/other";
+export const MANAGED_BY = "argocd.argoproj.io/managed-by";
+export const SOURCE_OF = "argocd.argoproj.io/managed-by-cluster-argocd";
+/** The annotation on what a user made. Its value is `adoptable` where a sync may take the object over. */
+export const MADE_BY_USER = "example.com/user";
+
+export const labelOf = (object, key) => object.metadata.labels?.[key];
+export const isLive = (object) => !object.metadata.deletionTimestamp;
+export const carries = (object, finalizer) => object.metadata.finalizers?.includes(finalizer) ?? false;
+export const called = ({ kind }, { metadata: { namespace = "", name } }) => `${kind} ${namespace}/${name}`;
