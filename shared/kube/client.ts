@@ -69,6 +69,7 @@ const described = new WeakMap<Transport, Map<string, ServedResource>>();
  */
 export class Client {
   readonly #send: Transport;
+  readonly #discovering = new Map<string, Promise<ServedResource | undefined>>();
   readonly signal: AbortSignal | undefined;
 
   constructor(send: Transport, signal?: AbortSignal) {
@@ -94,7 +95,7 @@ export class Client {
   async describe(resource: string): Promise<ServedResource | undefined> {
     const known = described.get(this.#send) ?? new Map<string, ServedResource>();
     described.set(this.#send, known);
-    const served = known.get(resource) ?? (await discover(this.call, resource));
+    const served = known.get(resource) ?? (await this.#discoverOnce(resource));
     if (served) known.set(resource, served);
     return served;
   }
@@ -175,6 +176,15 @@ export class Client {
       const moved = error instanceof ApiError && (error.status === 409 || error.status === 404);
       throw moved ? new Conflict(error.message) : error;
     }
+  }
+
+  /** The passes of a batch start together, and would each ask the same. */
+  #discoverOnce(resource: string): Promise<ServedResource | undefined> {
+    const asking =
+      this.#discovering.get(resource) ??
+      discover(this.call, resource).finally(() => this.#discovering.delete(resource));
+    this.#discovering.set(resource, asking);
+    return asking;
   }
 
   /** An unserved version, a wrong scope and a proxy all answer 404 too. */
