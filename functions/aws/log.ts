@@ -17,7 +17,7 @@ const LEVELS: Record<Report["type"], "debug" | "info" | "warn" | "error"> = {
   unfinished: "warn",
   "revision-differs": "warn",
   "relay-silent": "warn",
-  relay: "warn",
+  relay: "info",
   failed: "error",
   error: "error",
   unreachable: "error",

@@ -5,7 +5,23 @@ import { EXIT, exitFor } from "./command.ts";
 import { progress, tell } from "./terminal.ts";
 
 /** Each is the default export of `commands/<name>.ts`. */
-const COMMANDS = ["init", "dev", "check", "test", "build", "plan", "why", "release", "audit", "doctor"];
+const COMMANDS = [
+  "init",
+  "dev",
+  "check",
+  "test",
+  "build",
+  "cluster",
+  "manifests",
+  "install",
+  "uninstall",
+  "relay",
+  "plan",
+  "why",
+  "release",
+  "audit",
+  "doctor",
+];
 
 function inherit(command: Command, parent: Command): Command {
   command.copyInheritedSettings(parent);

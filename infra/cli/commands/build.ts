@@ -6,8 +6,9 @@ import { gapsIn } from "../../build/gaps.ts";
 import { shown } from "../../config/files.ts";
 import { loadProject } from "../../config/load.ts";
 import { stackOf } from "../../stack/stack.ts";
-import { configFor, DEFAULT_STAGE } from "../../stack/stage.ts";
+import { configFor } from "../../stack/stage.ts";
 import { defineCommand, EXIT } from "../command.ts";
+import { declareStage } from "../stack.ts";
 import { print, printJson, table, tell } from "../terminal.ts";
 
 interface Built {
@@ -28,11 +29,7 @@ export default defineCommand<{ stage: string; relay?: boolean }>({
   name: "build",
   summary: "Check the config and write the bundles to .belay/; `sls deploy` calls this",
   examples: ["belay build", "belay build --stage prod", "belay build --relay && docker build .belay/relay"],
-  declare: (command) =>
-    command
-      .allowExcessArguments(false)
-      .option("--stage <stage>", "read belay.<stage>.yaml where there is one", DEFAULT_STAGE)
-      .option("--relay", "write the build context of the relay's image instead"),
+  declare: (command) => declareStage(command).option("--relay", "write the build context of the relay's image instead"),
   async run(_, { config, stage, relay, output }) {
     const built: Built = relay
       ? { warnings: [], bundles: [await bundleRelay(config)] }

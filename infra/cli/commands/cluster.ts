@@ -1,0 +1,114 @@
+import { randomBytes } from "node:crypto";
+import { readFile, writeFile } from "node:fs/promises";
+import { Command } from "commander";
+import { clusterNameSchema } from "../../../shared/config/schema.ts";
+import { Mistake, parsed } from "../../../shared/mistake.ts";
+import { installedEndpoint } from "../../cluster/install.ts";
+import { type Project, pickCluster } from "../../config/load.ts";
+import { hashOf, withCluster, withHash, withLastHash } from "../../config/tokens.ts";
+import { relayPolicy } from "../../stack/roles.ts";
+import { defineCommand, EXIT, type Exit, type GlobalFlags } from "../command.ts";
+import { withClient } from "../connect.ts";
+import { busOf, declareStack, declareStage, type StackFlags, stagedProject } from "../stack.ts";
+import { print, printJson, tell } from "../terminal.ts";
+
+/** Undefined for a cluster that is written nowhere. */
+function fileOf({ clusters }: Project, name: string): string | undefined {
+  return clusters.find(({ cluster }) => cluster.name === name)?.file;
+}
+
+async function edit(file: string, change: (text: string) => string): Promise<void> {
+  await writeFile(file, change(await readFile(file, "utf8")));
+}
+
+async function issueToken(project: Project, name: string, { output }: GlobalFlags, next: string): Promise<Exit> {
+  const token = randomBytes(32).toString("base64url");
+  const hash = hashOf(token);
+  const written = fileOf(project, name);
+  const file = written ?? project.file;
+  const earlier = project.deployment.clusters.get(name)?.tokenSha256 ?? [];
+  await edit(file, (text) => (written ? withHash(text, name, earlier, hash) : withCluster(text, name, hash)));
+  if (output === "json") printJson({ cluster: name, file, token, tokenSha256: hash });
+  else print(token);
+  tell(`The token of ${name} is shown only this once; its hash is in ${file}.\nNext: ${next}`);
+  return EXIT.fine;
+}
+
+/** Dropping the hash of a token that is still in use would have every review refused. */
+async function finishRotation(project: Project, name: string, flags: GlobalFlags): Promise<Exit> {
+  const { tokenSha256 } = pickCluster(project.deployment, name);
+  const file = fileOf(project, name);
+  const hash = tokenSha256.at(-1);
+  if (!file || !hash || tokenSha256.length < 2) throw new Mistake(`no rotation of ${name} is under way`);
+  const installed = await withClient(flags, installedEndpoint);
+  if (!installed || hashOf(installed.token) !== hash)
+    throw new Mistake(`this cluster's webhooks do not have the new token of ${name}: install it first`);
+  await edit(file, (text) => withLastHash(text, name, hash));
+  if (flags.output === "json") printJson({ cluster: name, file, tokenSha256: hash });
+  else print(`${file} now has only the new hash. The old token works until the next deploy.`);
+  return EXIT.fine;
+}
+
+const installStep = (name: string): string => `\`belay install --cluster ${name}\` with the token in BELAY_TOKEN`;
+
+const add = defineCommand<Pick<StackFlags, "stage">>({
+  name: "add",
+  summary: "Make a cluster's webhook token, show it once, and record its hash in the config",
+  examples: ['export BELAY_TOKEN="$(belay cluster add prod-eu)"'],
+  declare: (command) => declareStage(command).argument("<name>"),
+  async run([name = ""], flags) {
+    try {
+      parsed(clusterNameSchema, name);
+    } catch (error) {
+      throw error instanceof Mistake ? new Mistake(`a cluster's name ${error.message}`) : error;
+    }
+    const project = await stagedProject(flags);
+    if (project.deployment.clusters.get(name)?.tokenSha256.length)
+      throw new Mistake(`${name} has a token already: replace it with \`belay cluster rotate ${name}\``);
+    return issueToken(project, name, flags, `give it \`connect\`, deploy, then ${installStep(name)}.`);
+  },
+});
+
+const rotate = defineCommand<Pick<StackFlags, "stage"> & { readonly finish?: boolean }>({
+  name: "rotate",
+  summary: "Give a cluster a second token, so that it can change over without losing a request",
+  examples: [
+    'export BELAY_TOKEN="$(belay cluster rotate prod-eu)"',
+    "belay cluster rotate prod-eu --finish --context prod-eu",
+  ],
+  declare: (command) =>
+    declareStage(command)
+      .argument("<name>")
+      .option("--finish", "drop the old hash, once the cluster has the new token"),
+  async run([name = ""], flags) {
+    const project = await stagedProject(flags);
+    if (flags.finish) return finishRotation(project, name, flags);
+    const { length } = pickCluster(project.deployment, name).tokenSha256;
+    if (length === 0) throw new Mistake(`${name} has no token yet: make one with \`belay cluster add ${name}\``);
+    if (length > 1)
+      throw new Mistake(
+        `a rotation of ${name} is under way: end it with --finish, or delete its last hash to start again`,
+      );
+    const next = `deploy, ${installStep(name)}, \`belay cluster rotate ${name} --finish\`, and deploy again.`;
+    return issueToken(project, name, flags, next);
+  },
+});
+
+const policy = defineCommand<StackFlags>({
+  name: "relay-policy",
+  summary: "Print the IAM policy for a cluster's relay, which lets it speak for no other cluster",
+  examples: ["belay cluster relay-policy prod-eu --stage prod > policy.json"],
+  declare: (command) => declareStack(command).argument("<name>"),
+  async run([name = ""], flags) {
+    const project = await stagedProject(flags);
+    printJson(relayPolicy(pickCluster(project.deployment, name).name, await busOf(project, flags)));
+    return EXIT.fine;
+  },
+});
+
+export default new Command("cluster")
+  .description("Give a cluster its credentials")
+  .addCommand(add)
+  .addCommand(rotate)
+  .addCommand(policy)
+  .addHelpText("after", "\nExamples:\n  belay cluster add prod-eu\n  belay cluster rotate prod-eu");

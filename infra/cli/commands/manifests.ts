@@ -1,0 +1,97 @@
+import { existsSync } from "node:fs";
+import { mkdir, rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import type { ClusterConfig } from "../../../shared/config/config.ts";
+import { BELAY_NAMESPACE, type ClusterRecord, RECORD, readStatus, recordIn } from "../../../shared/install/record.ts";
+import { isRecord, type NamedManifest } from "../../../shared/kube/object.ts";
+import { Mistake } from "../../../shared/mistake.ts";
+import { clusterManifests } from "../../cluster/manifests.ts";
+import { itemsOf, readDocuments } from "../../config/documents.ts";
+import { pickCluster } from "../../config/load.ts";
+import { defineCommand, EXIT, type GlobalFlags } from "../command.ts";
+import { withClient } from "../connect.ts";
+import { declareEndpoint, type EndpointFlags, stagedProject, wiringOf } from "../stack.ts";
+import { oneLine, print, printJson } from "../terminal.ts";
+
+// biome-ignore lint/suspicious/noTemplateCurlyInString: the tool that applies the manifests fills it in
+const PLACEHOLDER = "${BELAY_TOKEN}";
+
+interface Flags extends EndpointFlags {
+  readonly all?: boolean;
+  readonly dir?: string;
+  readonly previous?: string;
+  readonly dropRetired?: boolean;
+}
+
+async function recordInOutput(file: string): Promise<ClusterRecord> {
+  for (const { value } of (await readDocuments(file)).flatMap(itemsOf)) {
+    if (!isRecord(value) || value.kind !== "ConfigMap" || !isRecord(value.metadata)) continue;
+    if (value.metadata.name === RECORD && value.metadata.namespace === BELAY_NAMESPACE) return recordIn(value);
+  }
+  throw new Mistake(
+    `${file} is no output of \`belay manifests\`: it has no record. If a shell's > has emptied it, restore it and use --dir`,
+  );
+}
+
+function asYaml(objects: readonly NamedManifest[]): string {
+  const options = { version: "1.1", aliasDuplicateObjects: false, lineWidth: 0 } as const;
+  return objects.map((object) => stringify(object, options)).join("---\n");
+}
+
+function refuseConflicts({ all, dir, previous, cluster, context }: GlobalFlags & Flags): void {
+  if (all && (cluster || context)) throw new Mistake("--all takes neither --cluster nor --context");
+  if (all && !dir) throw new Mistake("--all writes a file for each cluster: name their folder with --dir");
+  if (dir && previous) throw new Mistake("with --dir, each file is its own --previous");
+}
+
+export default defineCommand<Flags>({
+  name: "manifests",
+  summary: `Print a cluster's webhooks, RBAC and relay, for Git. The token is left as ${PLACEHOLDER}`,
+  examples: [
+    "belay manifests --cluster prod-eu --stage prod",
+    "belay manifests --all --dir gitops/belay --stage prod",
+    "belay manifests --url https://a1b2c3.execute-api.eu-west-1.amazonaws.com --previous last.yaml",
+  ],
+  outputs: ["json", "yaml"],
+  declare: (command) =>
+    declareEndpoint(command)
+      .option("--dir <folder>", "write <folder>/<cluster>.yaml, and carry its retired policies over")
+      .option("--all", "every cluster; needs --dir")
+      .option("--previous <file>", "the last output, to carry its retired policies over")
+      .option("--drop-retired", "ask the cluster, and leave out retired policies if the sweep is done with them"),
+
+  async run(_, flags) {
+    refuseConflicts(flags);
+    const project = await stagedProject(flags);
+    const { deployment } = project;
+    const clusters = flags.all ? [...deployment.clusters.values()] : [pickCluster(deployment, flags.cluster)];
+    const { url, ca, relayOf } = await wiringOf(project, flags);
+    async function objectsOf(cluster: ClusterConfig, previous: string | undefined): Promise<NamedManifest[]> {
+      const record = previous === undefined ? undefined : await recordInOutput(previous);
+      const asks = flags.dropRetired && record?.policies.some(({ retired }) => retired);
+      const status = asks ? await withClient(flags.all ? { ...flags, context: cluster.name } : flags, readStatus) : {};
+      const installation = { project, cluster, endpoint: { url, ca, token: PLACEHOLDER }, extra: relayOf(cluster) };
+      return clusterManifests(installation, { record, settled: status.settled }).objects;
+    }
+    const files: string[] = [];
+    for (const cluster of clusters) {
+      if (flags.dir === undefined) {
+        const items = await objectsOf(cluster, flags.previous);
+        if (flags.output === "json") printJson({ apiVersion: "v1", kind: "List", items });
+        else print(asYaml(items).trimEnd());
+        return EXIT.fine;
+      }
+      const file = join(flags.dir, `${cluster.name}.yaml`);
+      const text = asYaml(await objectsOf(cluster, existsSync(file) ? file : undefined));
+      await mkdir(flags.dir, { recursive: true });
+      // The file is the only memory of retired policies, so it is never left half written.
+      await writeFile(`${file}.new`, text);
+      await rename(`${file}.new`, file);
+      files.push(file);
+    }
+    if (flags.output === "json") printJson({ files });
+    else print(files.map(oneLine).join("\n"));
+    return EXIT.fine;
+  },
+});

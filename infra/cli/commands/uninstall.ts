@@ -1,0 +1,65 @@
+import { createInterface } from "node:readline/promises";
+import { BELAY_NAMESPACE, type ClusterRecord, readRecord } from "../../../shared/install/record.ts";
+import type { Client } from "../../../shared/kube/client.ts";
+import { NAMESPACES } from "../../../shared/kube/resource.ts";
+import { Mistake } from "../../../shared/mistake.ts";
+import type { Report } from "../../../shared/report.ts";
+import { installedEndpoint } from "../../cluster/install.ts";
+import { uninstall } from "../../cluster/uninstall.ts";
+import { defineCommand, EXIT } from "../command.ts";
+import { withClient } from "../connect.ts";
+import { oneLine, print, printJson, tell } from "../terminal.ts";
+
+interface Flags {
+  readonly yes?: boolean;
+  readonly deleteSynced?: boolean;
+}
+
+async function confirm(record: ClusterRecord | undefined, { deleteSynced }: Flags): Promise<void> {
+  const where = record ? `the cluster ${record.cluster} of the deployment ${record.name}` : "this cluster";
+  const synced = deleteSynced ? "every synced object is deleted" : "expiring grants are deleted";
+  const what = `This removes Belay from ${where}: guards stop, holds are lifted without their cleanup, and ${synced}.`;
+  if (!process.stdin.isTTY) throw new Mistake(`${what} Confirm with --yes`);
+  tell(what);
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const answer = await terminal.question("Uninstall? [y/N] ").catch(() => "");
+  terminal.close();
+  if (!/^y(es)?$/i.test(answer.trim())) throw new Error("nothing was changed");
+}
+
+/** An interrupted run may have got past the record. */
+async function hasRemains(client: Client): Promise<boolean> {
+  const namespace = await client.get(NAMESPACES, BELAY_NAMESPACE);
+  const ours = namespace?.metadata.labels?.["app.kubernetes.io/managed-by"] === "belay";
+  return ours || (await installedEndpoint(client)) !== undefined;
+}
+
+export default defineCommand<Flags>({
+  name: "uninstall",
+  summary: "Take back all that Belay placed in a cluster. It needs only a kubeconfig, and can be run again",
+  examples: ["belay uninstall --context prod-eu", "belay uninstall --cluster prod-eu --delete-synced --yes"],
+  declare: (command) =>
+    command
+      .allowExcessArguments(false)
+      .option("--delete-synced", "delete what syncs made; default: leave it, unmarked")
+      .option("-y, --yes", "do not ask"),
+
+  run: (_, flags) =>
+    withClient(flags, async (client) => {
+      const json = flags.output === "json";
+      const record = await readRecord(client);
+      if (record && flags.cluster !== undefined && flags.cluster !== record.cluster)
+        throw new Mistake(`this cluster is installed as ${record.cluster}, not as ${flags.cluster}: check --context`);
+      const found = record !== undefined || (await hasRemains(client));
+      const writes: Report[] = [];
+      if (found) {
+        if (!flags.yes) await confirm(record, flags);
+        if (!record) tell("warning: the record is gone, so no finalizer or synced object is looked for");
+        const report = (write: Report): unknown => (json ? writes.push(write) : print(oneLine(write.message)));
+        await uninstall(client, record, { deleteSynced: flags.deleteSynced ?? false, report });
+      }
+      if (json) printJson({ cluster: record?.cluster, uninstalled: found, writes });
+      else print(found ? "Belay is uninstalled" : "Belay is not installed in this cluster");
+      return EXIT.fine;
+    }),
+});

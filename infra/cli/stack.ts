@@ -1,0 +1,97 @@
+import { readFile } from "node:fs/promises";
+import type { Command } from "commander";
+import type { ClusterConfig } from "../../shared/config/config.ts";
+import type { NamedManifest } from "../../shared/kube/object.ts";
+import { Mistake, messageOf } from "../../shared/mistake.ts";
+import { loadProject, type Project } from "../config/load.ts";
+import { relayDeployment } from "../relay/deployment.ts";
+import { type StackOutputs, stackOutputs } from "../stack/outputs.ts";
+import { configFor, DEFAULT_STAGE } from "../stack/stage.ts";
+import type { GlobalFlags } from "./command.ts";
+import { tell } from "./terminal.ts";
+
+export interface StackFlags {
+  readonly stage: string;
+  readonly region?: string;
+  readonly bus?: string;
+}
+
+export interface EndpointFlags extends StackFlags {
+  readonly url?: string;
+  readonly caFile?: string;
+}
+
+export function declareStage(command: Command): Command {
+  return command
+    .allowExcessArguments(false)
+    .option("--stage <stage>", "as for `sls deploy`: picks the stack, and belay.<stage>.yaml", DEFAULT_STAGE);
+}
+
+export function declareStack(command: Command): Command {
+  return declareStage(command)
+    .option("--region <region>", "the stack's; default: AWS_REGION, or us-east-1")
+    .option("--bus <arn>", "where relays publish; default: the stack's");
+}
+
+export function declareEndpoint(command: Command): Command {
+  return declareStack(command)
+    .option("--url <url>", "where API servers send reviews; default: the stack's")
+    .option("--ca-file <file>", "PEM, for a URL whose certificate no public CA signed");
+}
+
+export function stagedProject({ config, stage }: GlobalFlags & Pick<StackFlags, "stage">): Promise<Project> {
+  return loadProject(configFor(config, stage));
+}
+
+export async function flagFile(flag: string, file: string): Promise<string> {
+  try {
+    return new TextDecoder().decode(await readFile(file === "-" ? "/dev/stdin" : file));
+  } catch (error) {
+    throw new Mistake(`${flag}: ${messageOf(error)}`);
+  }
+}
+
+function outputsOf({ deployment }: Project, { stage, region }: StackFlags): Promise<StackOutputs> {
+  return stackOutputs(deployment.name, stage, region);
+}
+
+export function checkedBus(arn: string): string {
+  if (/^arn:aws[a-z-]*:events:[a-z0-9-]+:\d{12}:event-bus\/[\w./-]+$/.test(arn)) return arn;
+  throw new Mistake("--bus must be an event bus's ARN, as in the stack's output BusArn");
+}
+
+export async function busOf(project: Project, flags: StackFlags): Promise<string> {
+  return flags.bus === undefined ? (await outputsOf(project, flags)).BusArn : checkedBus(flags.bus);
+}
+
+function checkedUrl(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.protocol !== "https:" || url.username || url.search || url.hash || url.pathname.includes("/clusters/"))
+    throw new Mistake("--url must be the API's https:// address, with no query and no path to a cluster");
+  return url.origin + url.pathname.replace(/\/+$/, "");
+}
+
+/** What points a cluster at the deployment. */
+export interface Wiring {
+  readonly url: string;
+  readonly ca?: string;
+  relayOf(cluster: ClusterConfig): NamedManifest[];
+}
+
+/** Asks AWS only for what the flags leave out. */
+export async function wiringOf(project: Project, flags: EndpointFlags): Promise<Wiring> {
+  const url = flags.url === undefined ? (await outputsOf(project, flags)).WebhookUrl : checkedUrl(flags.url);
+  const ca = flags.caFile === undefined ? undefined : await flagFile("--ca-file", flags.caFile);
+  if (ca !== undefined && (!ca.includes("BEGIN CERTIFICATE") || ca.includes("PRIVATE KEY")))
+    throw new Mistake("--ca-file must hold certificates in PEM, and no key");
+  const { relayImage } = project.aws;
+  const relayed = [...project.deployment.clusters.values()].some(({ relay }) => relay);
+  if (relayed && !relayImage)
+    tell("warning: no relay is included: set aws.relayImage, run `belay relay` yourself, or set `relay: false`");
+  const bus = relayed && relayImage ? await busOf(project, flags) : undefined;
+  return {
+    url,
+    ca,
+    relayOf: (cluster) => (cluster.relay && relayImage && bus ? [relayDeployment(cluster, relayImage, bus)] : []),
+  };
+}
