@@ -11,7 +11,7 @@ export const PLANTED = {
     },
   },
   "500-means-gone": {
-    caught: /^pruned what is declared/,
+    caught: /^(pruned what is declared|released early)/,
     transport: (send) => async (request) => {
       const response = await send(request);
       if (request.method !== "GET" || response.status !== 500 || request.query) return response;

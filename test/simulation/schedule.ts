@@ -28,6 +28,7 @@ export async function runSchedule(seed, { plant, trace = false, counts = {} } = 
   const fouls = [];
   const world = createWorld((why) => fouls.push(why));
   const queue = [];
+  if (dice.chance(0.9)) world.changes.length = 0;
   const workers = createWorkers({ world, dice, plant, queue, log, count });
   workers.shortPages = dice.chance(0.15);
   let ids = 0;
@@ -80,8 +81,13 @@ export async function runSchedule(seed, { plant, trace = false, counts = {} } = 
     );
     const faultOdds = dice.pick([0, 0.02, 0.05, 0.15]);
     const lossOdds = dice.pick([0, 0.2, 0.6]);
-    const userOdds = dice.pick([0.08, 0.15, 0.3]);
-    for (let deed = 0; deed < 10; deed++) await act(dice.pick(deeds)());
+    const userOdds = dice.pick([0.05, 0.1, 0.25]);
+    // Mostly there is something to lose from the start.
+    for (const deed of [...themes[main], ...themes[main]]) {
+      const request = deed();
+      if (request?.method === "POST" || request?.type === T.namespace) await act(request);
+    }
+    if (dice.chance(0.7)) await comeToRest({ relay: true });
     for (let step = 0, last = 100 + dice.below(200); step < last; step++) {
       const ready = workers.calls.filter(({ worker }) => worker.stalledUntil <= step);
       world.stamps = !dice.chance(faultOdds * 2);

@@ -14,6 +14,7 @@ const REFUSALS = [
 /** Copies of the reconcile function. Every call that one makes waits here until the schedule picks it. */
 export function createWorkers({ world, dice, plant, queue, log, count }) {
   const idle = [];
+  const refusals = dice.chance(0.5) ? REFUSALS : [dice.pick(REFUSALS)];
   const workers = { busy: new Set(), calls: [], errors: [], writes: 0 };
   let ids = 0;
 
@@ -76,11 +77,12 @@ export function createWorkers({ world, dice, plant, queue, log, count }) {
       const { worker, request } = call;
       const isWrite = request.method !== "GET";
       const fault =
-        call.dead || !dice.chance(isWrite ? faultOdds * 2 : faultOdds)
+        call.dead || !dice.chance(isWrite ? faultOdds * 4 : faultOdds)
           ? ""
           : dice.pick(isWrite ? ["refused", "lost reply", "crash"] : ["refused", "refused", "lost reply"]);
-      const response = fault === "refused" ? dice.pick(REFUSALS) : execute(call);
+      const response = fault === "refused" ? dice.pick(refusals) : execute(call);
       count("calls");
+      if (isWrite && faultOdds > 0) count("writes among faults");
       // An Event is a note, and the status is Belay's own bookkeeping.
       if (isWrite && !/\/(events|belay-status)$/.test(request.path)) workers.writes++;
       if (fault) count(fault === "refused" ? String(response.status) : fault);
