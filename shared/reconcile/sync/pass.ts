@@ -9,7 +9,7 @@ import type { Sync } from "../../policy/sync.ts";
 import { notify, reportProblem, withoutSecrets } from "../notices.ts";
 import { describeKey, eachOf, type Pass, reportWait, untilSettled } from "../pass.ts";
 import { keyOf, type Stored, type Write } from "../write.ts";
-import { type Applying, applyMissing, applyStep } from "./apply.ts";
+import { type Applying, applyAbsent, applyMissing, applyStep } from "./apply.ts";
 import { isHashed, keyOfSource, markedSource, markOf, markValue, type SourceKey } from "./marks.ts";
 import { controllerUid, planSync, type SyncPlan } from "./plan.ts";
 
@@ -102,6 +102,7 @@ async function apply(applying: Applying, plan: SyncPlan): Promise<void> {
   const { pass, source } = applying;
   const phases = [
     () => eachOf(pass, plan.steps, (step) => applyStep(applying, step)),
+    () => applyAbsent(applying, plan.absent),
     () => eachOf(pass, plan.labels, (write) => applyStep(applying, { writes: [write] })),
     () => applyMissing(applying, plan.missing),
     () => applyStep(applying, { writes: plan.status ? [plan.status] : [] }),
@@ -118,6 +119,7 @@ async function apply(applying: Applying, plan: SyncPlan): Promise<void> {
 export function syncPass(pass: Pass, placed: Placed<Sync>, key: SourceKey, namespace?: string): Promise<void> {
   const { policy: sync } = placed;
   let scope = namespace;
+  let lastRead: string | undefined;
   return untilSettled(async () => {
     const [listed, candidates] = await Promise.all([
       listForSource(pass, sync, key, scope),
@@ -134,8 +136,10 @@ export function syncPass(pass: Pass, placed: Placed<Sync>, key: SourceKey, names
     }).catch((error: unknown) => {
       throw source?.object.kind === "Secret" ? new Error(withoutSecrets(messageOf(error), source.object)) : error;
     });
-    // Whether a finalizer may go depends on every namespace.
-    if (plan.leaving && scope !== undefined) {
+    const listedAfterSource = lastRead === source?.object.metadata.resourceVersion;
+    lastRead = source?.object.metadata.resourceVersion;
+    // Whether a finalizer may go depends on every namespace, and on what was made until the source began to leave.
+    if (plan.leaving && (scope !== undefined || (plan.first && !listedAfterSource))) {
       scope = undefined;
       return "again";
     }
