@@ -27,6 +27,8 @@ export interface Desired {
   readonly objects?: readonly NamedManifest[];
   /** Owned objects to leave as they are. Every other owned object that is not in `objects` is deleted. */
   readonly keep?: readonly KubeObject[];
+  /** Names that must not exist. An unmarked object under one is deleted where `adopts` would take it over. */
+  readonly absent?: readonly NamedManifest[];
   readonly labels?: readonly LabelChange[];
   /** Fields of the source's status. Needs `writesStatus`. */
   readonly status?: Readonly<Record<string, unknown>>;

@@ -228,4 +228,18 @@ describeCluster("Access", () => {
     await belay.update(projectOf([]));
     expect(await cluster.read(taken)).toBeUndefined();
   });
+
+  test.each([{ subjects: [] }, { expires: "2020-01-01T00:00:00Z" }])(
+    "with adopt and %j, ends a binding that it never wrote",
+    async (ended) => {
+      const namespaces = [await cluster.namespace()];
+      const theirs = await cluster.create(binding("ended", namespaces[0], [mallory]));
+      const elsewhere = await cluster.create(binding("ended", await cluster.namespace(), [mallory]));
+      const declare = (adopt) => projectOfDocuments([access("ended", { namespaces, adopt, ...ended })]);
+      const belay = await cluster.belay(declare(false));
+      expect(await cluster.read(theirs)).toEqual(theirs);
+      await belay.update(declare(true));
+      expect([await cluster.read(theirs), await cluster.read(elsewhere)]).toEqual([undefined, elsewhere]);
+    },
+  );
 });

@@ -55,12 +55,15 @@ function compile(access: Access): Sync {
     perNamespace: !clusterWide,
     whenDropped: "delete",
     expires,
-    adopts: () => adopt,
+    adopts: adopt ? () => true : undefined,
     async desired(_source, _owned, cluster) {
-      if (subjects.length === 0) return { objects: [] };
-      if (clusterWide) return { objects: [binding(access)] };
-      const covered = (await cluster.namespaces()).filter(covers);
-      return { objects: covered.map(({ metadata }) => binding(access, metadata.name)) };
+      // Revoking everything must not depend on a read.
+      if (subjects.length === 0 && !adopt) return {};
+      const places = clusterWide
+        ? [undefined]
+        : (await cluster.namespaces()).filter(covers).map(({ metadata }) => metadata.name);
+      const bindings = places.map((namespace) => binding(access, namespace));
+      return subjects.length > 0 ? { objects: bindings } : { absent: bindings };
     },
   });
 }

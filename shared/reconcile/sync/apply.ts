@@ -7,7 +7,7 @@ import type { Stored, Write } from "../write.ts";
 import { driftOf } from "./drift.ts";
 import { markedSource, markOf, markValue } from "./marks.ts";
 import { controllerUid } from "./plan.ts";
-import { correct, create, replace, type Step } from "./steps.ts";
+import { correct, create, prune, replace, type Step } from "./steps.ts";
 import { identityOf, type Wanted } from "./wanted.ts";
 
 export interface Applying {
@@ -78,6 +78,13 @@ async function occupants({ pass }: Applying, missing: readonly Wanted[]): Promis
   return found;
 }
 
+function isAdoptable({ sync, source }: Applying, object: KubeObject): boolean {
+  if (markOf(object, "policy") !== undefined) return false;
+  return (
+    (sync.source === undefined ? sync.adopts?.(object, undefined) : source && sync.adopts?.(object, source)) === true
+  );
+}
+
 async function claim(applying: Applying, wanted: Wanted, occupant: Stored): Promise<void> {
   const { pass, sync, source } = applying;
   const { object } = occupant;
@@ -87,9 +94,7 @@ async function claim(applying: Applying, wanted: Wanted, occupant: Stored): Prom
       ? sync.source !== undefined && sync.dependents && controllerUid(object) === source?.metadata.uid
       : policy === markValue(sync.name) && markOf(object, "sourceUid") === source?.metadata.uid;
   if (ours) throw new Conflict("another pass has just created it");
-  const adopts = (): boolean | undefined =>
-    sync.source === undefined ? sync.adopts?.(object, undefined) : source && sync.adopts?.(object, source);
-  if (policy === undefined && adopts() === true) return applyStep(applying, correct(sync, occupant, wanted, "adopted"));
+  if (isAdoptable(applying, object)) return applyStep(applying, correct(sync, occupant, wanted, "adopted"));
   // Its going is an event, or is found by the next sweep.
   if (policy !== undefined && (isTerminating(object) || pass.mode !== "enforce") && sameName(object, source)) return;
   const { namespace, name } = markedSource(object.metadata.labels);
@@ -114,5 +119,15 @@ export async function applyMissing(applying: Applying, missing: readonly Wanted[
     const occupant = found.get(identityOf(wanted));
     if (occupant instanceof Error) throw occupant;
     return occupant ? claim(applying, wanted, occupant) : applyStep(applying, { writes: [create(wanted)], wanted });
+  });
+}
+
+export async function applyAbsent(applying: Applying, absent: readonly Wanted[]): Promise<void> {
+  const found = await occupants(applying, absent);
+  await eachOf(applying.pass, absent, async (unwanted) => {
+    const occupant = found.get(identityOf(unwanted));
+    if (occupant instanceof Error) throw occupant;
+    if (occupant && isAdoptable(applying, occupant.object))
+      await applyStep(applying, { writes: prune(occupant, "it is adopted, and must not exist") });
   });
 }

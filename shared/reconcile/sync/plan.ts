@@ -1,8 +1,9 @@
 import type { Placed } from "../../config/deployment.ts";
 import { beforeAbort } from "../../deadline.ts";
-import { hasFinalizer, isTerminating, type KubeObject } from "../../kube/object.ts";
+import { hasFinalizer, isTerminating, type KubeObject, type NamedManifest } from "../../kube/object.ts";
 import { NAMESPACES, sameResource } from "../../kube/resource.ts";
 import type { Reader } from "../../kube/view.ts";
+import { messageOf } from "../../mistake.ts";
 import type { Cluster } from "../../policy/cluster.ts";
 import { finalizerOf, targetsOf } from "../../policy/policy.ts";
 import type { Desired, LabelChange, Notice, Sync } from "../../policy/sync.ts";
@@ -33,6 +34,8 @@ export interface SyncPlan {
   readonly steps: readonly Step[];
   readonly labels: readonly Write[];
   readonly missing: readonly Wanted[];
+  /** Names under which an object that could be adopted is to be deleted. */
+  readonly absent: readonly Wanted[];
   /** Wanted objects whose name a terminating one still has. */
   readonly blocked: readonly Stored[];
   readonly status?: Write;
@@ -43,16 +46,16 @@ export interface SyncPlan {
 }
 
 export function isIdle(plan: SyncPlan): boolean {
-  const { first, steps, labels, missing, blocked, status, events, retry, leaving = [] } = plan;
+  const { first, steps, labels, missing, absent, blocked, status, events, retry, leaving = [] } = plan;
   return (
     !first &&
     !status &&
     !retry &&
-    [steps, labels, missing, blocked, events, leaving].every(({ length }) => length === 0)
+    [steps, labels, missing, absent, blocked, events, leaving].every(({ length }) => length === 0)
   );
 }
 
-const NOTHING: SyncPlan = { steps: [], labels: [], missing: [], blocked: [], events: [] };
+const NOTHING: SyncPlan = { steps: [], labels: [], missing: [], absent: [], blocked: [], events: [] };
 
 export function controllerUid({ metadata }: KubeObject): string | undefined {
   return metadata.ownerReferences?.find(({ controller }) => controller)?.uid;
@@ -90,6 +93,52 @@ function leftoversOf(sync: Sync, { source, candidates = [] }: Scene): Stored[] {
   return candidates.filter(({ object }) => left.has(object.metadata.uid));
 }
 
+async function ask(
+  pass: Pass,
+  sync: Sync,
+  { source }: Scene,
+  owned: readonly Stored[],
+  cluster: Cluster,
+): Promise<Desired> {
+  const objects = owned.map(({ object }) => object);
+  const answer =
+    sync.source === undefined
+      ? sync.desired(undefined, objects, cluster)
+      : source && sync.desired(source.object, objects, cluster);
+  const desired: Desired | undefined = await beforeAbort(answer, pass.client.signal);
+  if (!desired) throw new Error("the sync's `desired` returned nothing");
+  return checkedDesired(desired);
+}
+
+function inScope(
+  pass: Pass,
+  sync: Sync,
+  { source, scope }: Scene,
+  objects: readonly NamedManifest[] = [],
+): Promise<Map<string, Wanted>> {
+  const covered = objects.filter(({ metadata }) => scope === undefined || metadata.namespace === scope);
+  return wantedObjects(pass.client, sync, source?.object, covered);
+}
+
+/** What it would have adopted ends too. Its own objects go even if that cannot be found out. */
+async function planExpired(
+  pass: Pass,
+  sync: Sync,
+  scene: Scene,
+  owned: readonly Stored[],
+  cluster: Cluster,
+): Promise<SyncPlan> {
+  const marked = owned.filter(({ object }) => markOf(object, "policy") !== undefined);
+  const steps = abandon(sync, marked, `it expired at ${sync.expires}`, true);
+  if (!sync.adopts) return { ...NOTHING, steps };
+  try {
+    const { objects = [], absent = [] } = await ask(pass, sync, scene, owned, cluster);
+    return { ...NOTHING, steps, absent: [...(await inScope(pass, sync, scene, [...objects, ...absent])).values()] };
+  } catch (error) {
+    return { ...NOTHING, steps, retry: messageOf(error) };
+  }
+}
+
 async function planLive(
   pass: Pass,
   sync: Sync,
@@ -98,16 +147,16 @@ async function planLive(
   cluster: Cluster,
 ): Promise<SyncPlan> {
   const { source, scope } = scene;
-  const objects = owned.map(({ object }) => object);
-  const answer =
-    sync.source === undefined
-      ? sync.desired(undefined, objects, cluster)
-      : source && sync.desired(source.object, objects, cluster);
-  const desired: Desired | undefined = await beforeAbort(answer, pass.client.signal);
-  if (!desired) throw new Error("the sync's `desired` returned nothing");
-  const { objects: all = [], keep = [], labels, status, events = [], retry } = checkedDesired(desired);
-  const inScope = all.filter(({ metadata }) => scope === undefined || metadata.namespace === scope);
-  const wanted = await wantedObjects(pass.client, sync, source?.object, inScope);
+  const {
+    objects,
+    absent,
+    keep = [],
+    labels,
+    status,
+    events = [],
+    retry,
+  } = await ask(pass, sync, scene, owned, cluster);
+  const wanted = await inScope(pass, sync, scene, objects);
   const kept = new Set(keep.map(({ metadata }) => metadata.uid));
   const steps: Step[] = leftoversOf(sync, scene)
     .filter((one) => !wanted.has(identityOf(one)) && !kept.has(one.object.metadata.uid))
@@ -130,6 +179,7 @@ async function planLive(
     steps,
     labels: labelWrites(labels, sync, scope),
     missing: [...wanted.values()],
+    absent: sync.adopts ? [...(await inScope(pass, sync, scene, absent)).values()] : [],
     blocked,
     status: writesStatus ? { verb: "status", ...source, patch: { status }, why: "it has changed" } : undefined,
     events,
@@ -194,8 +244,7 @@ export async function planSync(pass: Pass, { policy: sync, mode }: Placed<Sync>,
   if (source && (isTerminating(source.object) || !(await isSource(sync, source, cluster)))) {
     plan = await planLeaving(pass, sync, scene, source, owned, cluster);
   } else if (sync.expires !== undefined && pass.now.getTime() >= Date.parse(sync.expires)) {
-    const marked = owned.filter(({ object }) => markOf(object, "policy") !== undefined);
-    plan = { ...NOTHING, steps: abandon(sync, marked, `it expired at ${sync.expires}`, true) };
+    plan = await planExpired(pass, sync, scene, owned, cluster);
   } else if (source || sync.source === undefined) {
     const first =
       source && finalizer && !hasFinalizer(source.object, finalizer) ? addFinalizer(source, finalizer) : undefined;

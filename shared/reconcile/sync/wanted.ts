@@ -13,16 +13,18 @@ export interface Wanted {
 }
 
 const storedSchema = v.custom<KubeObject>(isKubeObject);
-const desiredSchema = v.strictObject({
-  objects: v.optional(
-    v.array(
-      v.object({
-        apiVersion: v.string(),
-        kind: v.string(),
-        metadata: v.object({ name: v.pipe(v.string(), v.nonEmpty()), namespace: v.optional(v.string()) }),
-      }),
-    ),
+const manifestsSchema = v.optional(
+  v.array(
+    v.object({
+      apiVersion: v.string(),
+      kind: v.string(),
+      metadata: v.object({ name: v.pipe(v.string(), v.nonEmpty()), namespace: v.optional(v.string()) }),
+    }),
   ),
+);
+const desiredSchema = v.strictObject({
+  objects: manifestsSchema,
+  absent: manifestsSchema,
   keep: v.optional(v.array(storedSchema)),
   labels: v.optional(v.array(v.object({ resource: v.string(), object: storedSchema, set: v.custom(isRecord) }))),
   status: v.optional(v.custom(isRecord)),
