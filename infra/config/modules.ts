@@ -36,7 +36,9 @@ export function checkedPolicy(policy: unknown, file: string): Policy {
     if (!(error instanceof Mistake)) throw error;
     const name = isRecord(policy) && typeof policy.name === "string" ? `${policy.name}: ` : "";
     const hint = error instanceof UnknownWord ? suggestion(error.word, error.known) : "";
-    const key = formatPath(error.path).replace(/^(kind)?$/, "the default export");
+    const key = formatPath(error.path);
+    if (key === "" || key === "kind")
+      throw new Mistake(`${file}: ${name}the default export must be made by guard(), hold() or sync()`);
     throw new Mistake(`${file}: ${name}${key}: ${error.message}${hint}`);
   }
 }

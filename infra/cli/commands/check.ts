@@ -4,9 +4,9 @@ import { isRecord, type Manifest, qualifiedName } from "../../../shared/kube/obj
 import { Mistake } from "../../../shared/mistake.ts";
 import type { AdmissionRequest } from "../../../shared/policy/guard.ts";
 import { itemsOf, located, readDocuments, type SourceDocument } from "../../config/documents.ts";
-import { manifestIn } from "../../config/entries.ts";
 import { loadProject, pickCluster } from "../../config/load.ts";
 import { catalogFor } from "../../offline/catalog.ts";
+import { decoded } from "../../offline/decoded.ts";
 import { offlineReader } from "../../offline/lookups.ts";
 import { callerOf, judgeOffline, requestFor } from "../../offline/requests.ts";
 import { collect, defineCommand, EXIT } from "../command.ts";
@@ -78,9 +78,9 @@ export default defineCommand<Flags>({
     const documents = await readAll(files);
     if (documents.length === 0) throw new Mistake(`${files.join(", ")}: there is no document to check`);
     const manifests = new Map<SourceDocument, Manifest>(
-      documents.filter((one) => !isReview(one)).map((one) => [one, manifestIn(one)]),
+      documents.filter((one) => !isReview(one)).map((one) => [one, decoded(one)]),
     );
-    const given = (await readAll(flags.with ?? [])).map(manifestIn);
+    const given = (await readAll(flags.with ?? [])).map(decoded);
     const catalog = catalogFor(deployment, [...manifests.values(), ...given]);
     const userInfo = callerOf(flags.as, flags.asGroup);
     const inputs = documents.map((document, index): [SourceDocument, Review] => {
