@@ -130,7 +130,7 @@ describeCluster("the solar pack, from handover to removal", () => {
   });
 
   test("taking over keeps Solar's bindings that are right, in either spelling, and prunes the others", async () => {
-    const [{ ops, release, profile, bind, binding }, team] = [await runBySolar(), await site()];
+    const [{ ops, bind, binding }, team] = [await runBySolar(), await site()];
     await Promise.all([team.grant(ops), team.target("edge"), team.target("far"), ops.target("old")]);
     const right = [
       binding,
@@ -140,13 +140,16 @@ describeCluster("the solar pack, from handover to removal", () => {
     await bind("web-edge-y0000");
     await bind("web-gone-aaaaa", { targetRef: { name: "gone" } });
     await bind("web-old-aaaaa", { targetRef: { name: "old" }, releaseRef: { name: "v0" } });
-    const belay = await cluster.belay(unrelayed());
+    await cluster.belay(unrelayed());
     expect(await ops.bound()).toEqual(["edge", `${team.namespace}/edge`, `${team.namespace}/far`, "old"]);
     expect(await reread(right)).toEqual(right);
     expect((await ops.bindings()).map(({ spec }) => spec.releaseRef.name)).toEqual(["v1", "v1", "v1", "v1"]);
+  });
 
+  test("one sweep sees out a Profile whose bindings are all Solar's", async () => {
+    const { ops, release, profile } = await runBySolar();
     await Promise.all([cluster.remove(profile), cluster.remove(release)]);
-    await belay.sweep();
+    await cluster.belay(unrelayed());
     expect([await reread([profile, release]), await ops.bindings()]).toEqual([[undefined, undefined], []]);
   });
 

@@ -221,10 +221,12 @@ describeCluster("the solar pack", () => {
 
     test("while grants cannot be read, own Targets are served and nothing granted is pruned; the pass is then retried", async () => {
       const { ops, team, profile } = await granted();
+      const before = await ops.bindings();
       belay.fault = (request, send) => (request.path.endsWith("/referencegrants") ? UNAVAILABLE : send(request));
       await Promise.all([ops.target("near"), team.target("far")]);
       await ops.binds("edge", "near", `${team.namespace}/edge`);
       await belay.quiet();
+      expect(await ops.bindings()).toEqual(expect.arrayContaining(before));
       belay.fault = undefined;
       await ops.binds("edge", "near", `${team.namespace}/edge`, `${team.namespace}/far`);
       await expect.poll(() => status(profile)).toBe(4);
@@ -296,6 +298,18 @@ describeCluster("the solar pack", () => {
       ]);
       await finalizers.lift(binding, FOREIGN);
       await cluster.gone(profile);
+      await finalizers.become(release, []);
+    });
+
+    test("a deleted Profile protects its Release for as long as it has its finalizer, even with no binding left", async () => {
+      const { ops, release, profile } = await deployed();
+      belay.fault = (request, send) =>
+        request.method === "PATCH" && request.path.endsWith("/profiles/web") ? UNAVAILABLE : send(request);
+      await cluster.remove(profile);
+      await ops.binds();
+      await belay.sweep();
+      expect(await finalizers.of(release)).toEqual([RELEASE_REF]);
+      belay.fault = undefined;
       await finalizers.become(release, []);
     });
 
