@@ -1,125 +1,12 @@
-import { readFile } from "node:fs/promises";
-import { buffer } from "node:stream/consumers";
+import { createReadStream } from "node:fs";
 import { closest, distance } from "fastest-levenshtein";
-import {
-  type Document,
-  isCollection,
-  isMap,
-  isNode,
-  isScalar,
-  LineCounter,
-  parseAllDocuments,
-  type ScalarTag,
-  visit,
-} from "yaml";
-import { MAX_REVIEW_DEPTH, nestsDeeper } from "../../shared/admission/review.ts";
 import { isRecord } from "../../shared/kube/object.ts";
 import { formatPath, type KeyPath, Mistake, messageOf, UnknownWord } from "../../shared/mistake.ts";
+import { parseDocuments, type SourceDocument } from "./yaml.ts";
+
+export { parseDocuments, type SourceDocument };
 
 export const MAX_FILE_BYTES = 32 * 1024 * 1024;
-/** Each use of an anchor counts, times the aliases inside what it names. */
-export const MAX_ALIASES = 10_000;
-
-/** One value of a file, which can say where each of its parts stands. */
-export interface SourceDocument {
-  readonly file: string;
-  readonly value: unknown;
-  lineOf(path: KeyPath): number;
-}
-
-function integer(test: RegExp, radix: number): ScalarTag {
-  const resolve = (text: string): number => Number.parseInt(text.replace(/_|0b/g, ""), radix);
-  return { tag: "tag:yaml.org,2002:int", default: true, test, resolve };
-}
-
-// What Kubernetes keeps of YAML 1.1. Its dates and base-60 numbers stay strings.
-const KUBERNETES_SCALARS: ScalarTag[] = [
-  { tag: "tag:yaml.org,2002:bool", default: true, test: /^(y|Y|yes|Yes|YES|on|On|ON)$/, resolve: () => true },
-  { tag: "tag:yaml.org,2002:bool", default: true, test: /^(n|N|no|No|NO|off|Off|OFF)$/, resolve: () => false },
-  integer(/^[-+]?0[0-7_]+$/, 8),
-  integer(/^[-+]?0b[01_]+$/, 2),
-  integer(/^[-+]?[1-9][0-9_]*$/, 10),
-];
-
-function lineOf(document: Document, lines: LineCounter, path: KeyPath): number {
-  let node: unknown = document.contents;
-  let offset = isNode(node) ? (node.range?.[0] ?? 0) : 0;
-  for (const key of path) {
-    if (!isCollection(node)) break;
-    const pair = isMap(node) ? node.items.find((item) => String(item.key) === String(key)) : undefined;
-    node = isMap(node) ? pair?.value : node.get(key, true);
-    const marker = pair?.key ?? node;
-    if (isNode(marker)) offset = marker.range?.[0] ?? offset;
-  }
-  return lines.linePos(offset).line;
-}
-
-/** The library's own check takes time that grows with the square of a map's size. */
-function refuseDuplicateKeys(document: Document, refuse: (offset: number, why: string) => never): void {
-  visit(document, {
-    Map(_, map) {
-      const seen = new Set<string>();
-      for (const { key } of map.items) {
-        if (!isScalar(key)) refuse(map.range?.[0] ?? 0, "a key must be plain text; is this an unrendered template?");
-        if (typeof key.value === "symbol") continue;
-        if (seen.has(String(key.value)))
-          refuse(key.range?.[0] ?? 0, `the key ${JSON.stringify(key.value)} is given twice`);
-        seen.add(String(key.value));
-      }
-    },
-  });
-}
-
-/** Many YAML writers leave `n` and `y` unquoted. As the name of a CEL variable, neither can be meant as a boolean. */
-function keepVariableNames(document: Document): void {
-  const variables = document.get("kind") === "ValidatingAdmissionPolicy" && document.getIn(["spec", "variables"]);
-  for (const variable of isCollection(variables) ? variables.items : []) {
-    const name = isMap(variable) && variable.get("name", true);
-    if (isScalar(name) && typeof name.value === "boolean") name.value = name.source;
-  }
-}
-
-/** Reads YAML as Kubernetes does, and so JSON too. Empty documents are left out. */
-export function parseDocuments(text: string, file: string): SourceDocument[] {
-  const lines = new LineCounter();
-  function refuse(offset: number, why: string): never {
-    throw new Mistake(`${file}:${lines.linePos(offset).line}: ${why}`);
-  }
-  // JSON objects that follow one another, as jq prints them, are documents too.
-  const separated = text.startsWith("{") ? text.replace(/(?<=\}\r?\n)(?=\{)/g, "--- ") : text;
-  const documents = parseAllDocuments(separated, {
-    lineCounter: lines,
-    merge: true,
-    uniqueKeys: false,
-    // A pretty error quotes its line, which may be a Secret's.
-    prettyErrors: false,
-    logLevel: "error",
-    customTags: (tags) => [...KUBERNETES_SCALARS, ...tags],
-  });
-  return documents.flatMap((document) => {
-    const [error] = document.errors;
-    if (error)
-      refuse(
-        error.pos[0],
-        error.code === "RESOURCE_EXHAUSTION" ? "it nests too deeply" : error.message.replace(/: ".*/s, ""),
-      );
-    const start = document.contents?.range[0] ?? 0;
-    let value: unknown;
-    try {
-      refuseDuplicateKeys(document, refuse);
-      keepVariableNames(document);
-      value = document.toJS({ maxAliasCount: MAX_ALIASES });
-    } catch (error) {
-      if (error instanceof Mistake) throw error;
-      refuse(
-        start,
-        messageOf(error).replace(/^Excessive alias count.*/, `it expands more than ${MAX_ALIASES} aliases`),
-      );
-    }
-    if (nestsDeeper(value, MAX_REVIEW_DEPTH)) refuse(start, `it nests deeper than ${MAX_REVIEW_DEPTH} levels`);
-    return value == null ? [] : [{ file, value, lineOf: (path: KeyPath) => lineOf(document, lines, path) }];
-  });
-}
 
 const FILE_ERRORS: Readonly<Record<string, string>> = {
   ENOENT: "no such file",
@@ -128,13 +15,23 @@ const FILE_ERRORS: Readonly<Record<string, string>> = {
   ERR_ENCODING_INVALID_ENCODED_DATA: "is not UTF-8 text: save it as UTF-8",
 };
 
+async function bytesOf(stream: AsyncIterable<Buffer>): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > MAX_FILE_BYTES) throw new Error(`is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB: split it`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
 /** `-` is standard input. */
 export async function readDocuments(path: string): Promise<SourceDocument[]> {
   const file = path === "-" ? "<stdin>" : path;
   let text: string;
   try {
-    const bytes = await (path === "-" ? buffer(process.stdin) : readFile(path));
-    if (bytes.length > MAX_FILE_BYTES) throw new Error(`is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB: split it`);
+    const bytes = await bytesOf(path === "-" ? process.stdin : createReadStream(path));
     text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch (error) {
     throw new Mistake(`${file}: ${FILE_ERRORS[isRecord(error) ? String(error.code) : ""] ?? messageOf(error)}`);
