@@ -33,7 +33,13 @@ function bind(
   targets: readonly KubeObject[],
   owned: readonly KubeObject[],
 ): { objects: NamedManifest[]; keep: KubeObject[] } {
-  const wanted = targets.map((target) => ({ key: targetKey(target.metadata), binding: bindingFor(profile, target) }));
+  const keys = new Set(targets.map(({ metadata }) => targetKey(metadata)));
+  const held = owned.map((binding): [string, string] => [binding.metadata.name, targetKey(targetOf(binding))]);
+  const holders = new Map(held.filter(([, key]) => keys.has(key)));
+  const wanted = targets.map((target) => ({
+    key: targetKey(target.metadata),
+    binding: bindingFor(profile, target, holders),
+  }));
   const ours = new Set(wanted.map(({ binding }) => binding.metadata.name));
   const present = new Set(owned.map(({ metadata }) => metadata.name));
   const release = releaseOf(profile);
