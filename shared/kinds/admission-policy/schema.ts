@@ -82,7 +82,7 @@ const RESERVED = [
 
 const paramKindSchema = v.strictObject({
   apiVersion: v.pipe(v.string(), v.regex(/^([a-z0-9.-]+\/)?[a-z][a-z0-9-]*$/, "must be group/version, or v1")),
-  kind: v.pipe(v.string(), v.regex(/^[a-z][a-z0-9-]*$/i, "must be a kind, such as ConfigMap")),
+  kind: v.pipe(v.string(), v.regex(/^[A-Za-z][A-Za-z0-9-]*$/, "must be a kind, such as ConfigMap")),
 });
 
 const variableSchema = v.strictObject({
