@@ -1,0 +1,28 @@
+// Serves a built admission bundle as bare-webhook.mjs serves its rule, with the event and context that Lambda gives.
+import { readFileSync } from "node:fs";
+import { createServer } from "node:https";
+import { pathToFileURL } from "node:url";
+
+const { handler } = await import(pathToFileURL(process.argv[2]));
+const context = { awsRequestId: "c6af9ac6-7b61-11e6-9a41-93e812345678", getRemainingTimeInMillis: () => 10_000 };
+const tls = { cert: readFileSync(process.env.SSL_CERT_PATH), key: readFileSync(process.env.SSL_KEY_PATH) };
+const server = createServer({ ...tls, keepAliveTimeout: 120_000 }, (incoming, outgoing) => {
+  const chunks = [];
+  incoming.on("data", (chunk) => chunks.push(chunk));
+  incoming.on("end", async () => {
+    const [rawPath, rawQueryString = ""] = incoming.url.split("?");
+    const requestContext = { http: { method: incoming.method } };
+    const event = {
+      rawPath,
+      rawQueryString,
+      requestContext,
+      body: Buffer.concat(chunks).toString(),
+      isBase64Encoded: false,
+    };
+    const { statusCode, headers, body } = await handler(event, context);
+    outgoing
+      .writeHead(statusCode, { "content-type": headers["content-type"], "content-length": Buffer.byteLength(body) })
+      .end(body);
+  });
+});
+server.listen(0, "127.0.0.1", () => process.send(server.address().port));

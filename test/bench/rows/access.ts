@@ -1,0 +1,53 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { ROLE_BINDINGS } from "../../../shared/kube/resource.ts";
+import { binding, startCluster } from "../cluster.ts";
+import { range, ratio, rounds } from "../figures.ts";
+import { program, startNode, until } from "../scratch.ts";
+import { ACCESS_SWEEP, buildAccess, startStack } from "../stack.ts";
+
+/** The API server's caches learn of a removal a little after its lists do. */
+const SETTLE_MS_EACH = 0.2;
+const KEYS = { key: btoa("/registry/rolebindings/team-"), range_end: btoa("/registry/rolebindings/team.") };
+
+async function clusterOf(size, built) {
+  const cluster = await startCluster();
+  const names = range(size).map((n) => `team-${n}`);
+  await cluster.addNamespaces(names, { team: "web" });
+  const stack = await startStack(cluster, built);
+
+  /** Checks that every binding was made, and takes them away for the next round. */
+  async function timed(work) {
+    const { ms } = await work;
+    const { deleted } = await cluster.etcd("deleterange", KEYS);
+    if (Number(deleted) !== size) throw new Error(`${deleted} of ${size} bindings were made`);
+    await until(
+      "the bindings are gone",
+      async () => (await cluster.admin.list(ROLE_BINDINGS, { name: "developers" })).length === 0,
+    );
+    await delay(size * SETTLE_MS_EACH);
+    return ms;
+  }
+  function floor() {
+    const node = startNode([program("bare-creates.mjs")], {
+      API: JSON.stringify({ ...cluster.api, token: stack.token }),
+    });
+    return () => timed(node.ask(names.map((namespace) => binding({ name: "developers", namespace }))));
+  }
+  return { floor, belay: () => timed(stack.reconcile(ACCESS_SWEEP)) };
+}
+
+export async function* access() {
+  const built = await buildAccess();
+  const small = await clusterOf(1000, built);
+  const sides = { Belay: small.belay, floor: small.floor(), "floor again": small.floor() };
+  await rounds(1, sides, (run) => run());
+  const times = await rounds(7, sides, (run) => run());
+  yield ratio("Access in 1,000 namespaces, over the floor", times, ["Belay", "floor"], { unit: "ms", atMost: 1.5 });
+
+  const large = await clusterOf(10_000, built);
+  const bySize = await rounds(3, { "10,000": large.belay, "1,000": small.belay }, (run) => run());
+  yield ratio("Access in 10,000, in a 256 MB heap, over 1,000", bySize, ["10,000", "1,000"], {
+    unit: "ms",
+    atMost: 12,
+  });
+}

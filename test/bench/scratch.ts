@@ -1,0 +1,70 @@
+// What a row starts and writes, and its undoing.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { eventually } from "../../infra/local/loopback.ts";
+
+const root = mkdtempSync(join(tmpdir(), "belay-bench-"));
+const children = new Set();
+const undoings = [];
+let folders = 0;
+
+process.on("exit", () => {
+  for (const child of children) child.kill("SIGKILL");
+  rmSync(root, { recursive: true, force: true });
+});
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => cleanUp().finally(() => process.exit(130)));
+
+export const afterRow = (undo) => void undoings.push(undo);
+
+export async function cleanUp() {
+  while (undoings.length > 0) await undoings.pop()();
+}
+
+export const inRepository = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+export const program = (name) => inRepository(`test/bench/programs/${name}`);
+
+/** A value that is no text is written as JSON. */
+export function folderWith(files = {}) {
+  const folder = join(root, String(++folders));
+  mkdirSync(folder);
+  for (const [name, content] of Object.entries(files)) {
+    writeFileSync(join(folder, name), typeof content === "string" ? content : JSON.stringify(content));
+  }
+  return folder;
+}
+
+export async function until(what, holds, timeoutMs = 120_000) {
+  if (!(await eventually(holds, timeoutMs))) throw new Error(`gave up waiting until ${what}`);
+}
+
+/** Runs Node with only these variables, so that it finds no credentials of the user's, and with its log in a file. */
+export function startNode(args, env = {}) {
+  const file = join(folderWith(), "log");
+  const output = openSync(file, "a");
+  const child = spawn(process.execPath, args, { env, stdio: ["ignore", output, output, "ipc"] });
+  closeSync(output);
+  children.add(child);
+  const exited = once(child, "exit").finally(() => children.delete(child));
+  const log = () => readFileSync(file, "utf8");
+  const death = () => new Error(`${args.join(" ")} exited:\n${log().slice(-2000)}`);
+  const stop = () => child.kill("SIGKILL") && exited;
+  afterRow(stop);
+  return {
+    log,
+    stop,
+    /** Sends a message, if there is one, and gives the next that comes back. */
+    ask(message) {
+      if (message) child.send(message);
+      return Promise.race([
+        once(child, "message").then(([reply]) => reply),
+        exited.then(() => Promise.reject(death())),
+      ]);
+    },
+    until: (what, holds) => until(what, () => (children.has(child) ? holds() : Promise.reject(death()))),
+    residentMB: () => Number(execFileSync("ps", ["-o", "rss=", "-p", String(child.pid)])) / 1024,
+  };
+}
