@@ -5,14 +5,12 @@ import { type AdmissionHandler, createAdmissionHandler } from "./handler.ts";
 
 /** The handler on AWS. A plain allow loads no logger, no SDK and no Kubernetes client. */
 export function lambda(deployment: Deployment): AdmissionHandler {
-  const logsAllows = process.env.POWERTOOLS_LOG_LEVEL?.toUpperCase() === "DEBUG";
   const reports: Report[] = [];
   let telemetry: Telemetry | undefined;
   const handle = createAdmissionHandler(deployment, {
     lookup: async (cluster, signal) => (await import("./lookup.ts")).lookup(cluster, signal),
-    report(report) {
-      if (logsAllows || report.type !== "allowed") reports.push(report);
-    },
+    report: (report) => reports.push(report),
+    omitAllows: process.env.POWERTOOLS_LOG_LEVEL?.toUpperCase() !== "DEBUG",
   });
   return async (event, context) => {
     const reply = await handle(event, context);

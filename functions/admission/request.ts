@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { APIGatewayProxyEventV2 } from "aws-lambda";
 import { MAX_REVIEW_BYTES, parseReview, type Review } from "../../shared/admission/review.ts";
 import type { ClusterConfig } from "../../shared/config/config.ts";
@@ -39,7 +39,7 @@ export function authenticate(event: HttpEvent, clusters: ReadonlyMap<string, Clu
   if (token === undefined) throw new Rejection(404, "expected /clusters/<cluster>/<token>/validate or …/mutate");
   const cluster = clusters.get(name);
   if (!cluster) throw new Rejection(404, "no cluster of this name is in the config");
-  if (!cluster.tokenSha256.includes(createHash("sha256").update(token).digest("hex"))) {
+  if (!cluster.tokenSha256.includes(hash("sha256", token))) {
     throw new Rejection(403, "the token is not this cluster's", cluster);
   }
   if (event.requestContext.http.method !== "POST") throw new Rejection(405, "a review is sent with POST", cluster);
@@ -48,7 +48,8 @@ export function authenticate(event: HttpEvent, clusters: ReadonlyMap<string, Clu
 
 export function reviewIn({ body = "", isBase64Encoded }: HttpEvent, cluster: ClusterConfig): Review {
   const text = isBase64Encoded ? Buffer.from(body, "base64").toString() : body;
-  if (Buffer.byteLength(text) > MAX_REVIEW_BYTES) {
+  // No UTF-16 unit takes more than three bytes, so most reviews need no measuring.
+  if (text.length * 3 > MAX_REVIEW_BYTES && Buffer.byteLength(text) > MAX_REVIEW_BYTES) {
     throw new Rejection(413, `the review is larger than ${MAX_REVIEW_BYTES} bytes`, cluster);
   }
   try {

@@ -2,6 +2,7 @@ import type { ClusterConfig } from "../config/config.ts";
 import { appliesTo, type Deployment, isKind } from "../config/deployment.ts";
 import { beforeAbort } from "../deadline.ts";
 import { freshReader, type Reader } from "../kube/view.ts";
+import type { Awaitable } from "../policy/cluster.ts";
 import type { AdmissionRequest } from "../policy/guard.ts";
 import type { Reporter } from "../report.ts";
 import type { Court } from "./judge.ts";
@@ -14,6 +15,8 @@ export interface AdmissionPorts {
   /** Called only when a guard looks something up. */
   lookup(cluster: ClusterConfig, signal: AbortSignal): Reader | Promise<Reader>;
   readonly report: Reporter;
+  /** Plain allows are not reported, which spares most reviews the making of a report. */
+  readonly omitAllows?: boolean;
   readonly now?: () => Date;
 }
 
@@ -27,7 +30,8 @@ export interface Call {
 }
 
 export interface Admission {
-  validate(call: Call): Promise<AdmissionResponse>;
+  /** Answers at once unless a guard waits or has something to say. */
+  validate(call: Call): Awaitable<AdmissionResponse>;
   stamp(call: Omit<Call, "budgetMs">): AdmissionResponse;
 }
 
@@ -69,14 +73,13 @@ export function createAdmission(deployment: Deployment, ports: AdmissionPorts): 
   const servedGuards = guardFinder(guards.filter(({ placed }) => placed.placement === "webhook"));
   const holds = deployment.policies.filter(isKind("hold"));
   return {
-    async validate(call) {
+    validate(call) {
       const court = openCourt(call, ports);
       const find = call.route === undefined ? everyGuard : servedGuards;
-      try {
-        return await validate(find(call.request, call.route), call.request, court, ports.report);
-      } finally {
-        court.close();
-      }
+      const response = validate(find(call.request, call.route), call.request, court, ports);
+      if (response instanceof Promise) return response.finally(court.close);
+      court.close();
+      return response;
     },
     stamp({ cluster, request, route }) {
       const asked = holds.filter((placed) => (route ?? placed.policy.name) === placed.policy.name);

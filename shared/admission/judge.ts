@@ -1,10 +1,12 @@
 import * as v from "valibot";
 import type { ClusterConfig } from "../config/config.ts";
 import type { Placed } from "../config/deployment.ts";
+import { isRecord } from "../kube/object.ts";
 import { NAMESPACES } from "../kube/resource.ts";
 import { NAMESPACE_NAME, requirementsOf, selects } from "../kube/selector.ts";
 import { clusterView, type Reader } from "../kube/view.ts";
 import { messageOf } from "../mistake.ts";
+import type { Awaitable } from "../policy/cluster.ts";
 import type { AdmissionRequest, Guard, Verdict } from "../policy/guard.ts";
 import { readsOf } from "../policy/policy.ts";
 import { exceptionFor } from "./exceptions.ts";
@@ -33,6 +35,13 @@ const verdictSchema = v.variant("allowed", [
   v.object({ allowed: v.literal(true), why: v.optional(v.string()), ...remarks }),
   v.object({ allowed: v.literal(false), why: v.string(), code: v.number(), reason: v.string(), ...remarks }),
 ]);
+
+/** What `allow()` gives. Nearly every verdict is one, and the schema costs more than most guards. */
+function isPlainAllow(verdict: unknown): verdict is Verdict {
+  if (!isRecord(verdict)) return false;
+  const { allowed, why = "", warnings, auditAnnotations } = verdict;
+  return allowed === true && typeof why === "string" && warnings === undefined && auditAnnotations === undefined;
+}
 
 const OUT_OF_SCOPE: Judgement = {
   verdict: { allowed: true },
@@ -66,25 +75,39 @@ function failed(placed: Placed<Guard>, request: AdmissionRequest, error: unknown
   return { verdict, type: "failed", message };
 }
 
-async function ask(placed: Placed<Guard>, request: AdmissionRequest, court: Court): Promise<Judgement> {
+function judgementOf(verdict: unknown): Judgement {
+  if (isPlainAllow(verdict)) return { verdict, type: "allowed", message: verdict.why ?? "allowed" };
+  if (!v.is(verdictSchema, verdict)) throw new Error("decide must return allow(), deny() or warn()");
+  if (!verdict.allowed) return { verdict, type: "denied", message: verdict.why };
+  if (verdict.warnings?.length) return { verdict, type: "warned", message: verdict.warnings.join("; ") };
+  const audited = Object.keys(verdict.auditAnnotations ?? {});
+  if (audited.length > 0) return { verdict, type: "audited", message: `annotated ${audited.join(", ")}` };
+  return { verdict, type: "allowed", message: verdict.why ?? "allowed" };
+}
+
+function ask(placed: Placed<Guard>, request: AdmissionRequest, court: Court): Awaitable<Judgement> {
   const { policy } = placed;
+  const { cluster, now, reader } = court;
   try {
-    const answer = policy.decide(request, clusterView({ ...court, reads: readsOf(policy) }));
-    const verdict: unknown = answer instanceof Promise ? await court.inTime(answer) : answer;
-    if (!v.is(verdictSchema, verdict)) throw new Error("decide must return allow(), deny() or warn()");
-    if (!verdict.allowed) return { verdict, type: "denied", message: verdict.why };
-    if (verdict.warnings?.length) return { verdict, type: "warned", message: verdict.warnings.join("; ") };
-    const audited = Object.keys(verdict.auditAnnotations ?? {});
-    if (audited.length > 0) return { verdict, type: "audited", message: `annotated ${audited.join(", ")}` };
-    return { verdict, type: "allowed", message: verdict.why ?? "allowed" };
+    const answer = policy.decide(request, clusterView({ cluster, now, reader, reads: readsOf(policy) }));
+    if (!(answer instanceof Promise)) return judgementOf(answer);
+    return court
+      .inTime(answer)
+      .then(judgementOf)
+      .catch((error: unknown) => failed(placed, request, error));
   } catch (error) {
     return failed(placed, request, error);
   }
 }
 
-/** Never throws: a guard that does gets its failurePolicy. */
-export async function judge(placed: Placed<Guard>, request: AdmissionRequest, court: Court): Promise<Judgement> {
-  const judgement = await ask(placed, request, court);
+/** Applies the guard's scope, its exceptions and its mode to what it said. */
+async function temper(
+  said: Awaitable<Judgement>,
+  placed: Placed<Guard>,
+  request: AdmissionRequest,
+  court: Court,
+): Promise<Judgement> {
+  const judgement = await said;
   const { verdict, type, message } = judgement;
   if (type === "allowed") return judgement;
   if (!(await selectsNamespace(placed.policy, request, court))) return OUT_OF_SCOPE;
@@ -100,4 +123,14 @@ export async function judge(placed: Placed<Guard>, request: AdmissionRequest, co
     type: "warned",
     message: warning,
   };
+}
+
+export function isAllowedAtOnce(judgement: Awaitable<Judgement>): judgement is Judgement & { type: "allowed" } {
+  return !(judgement instanceof Promise) && judgement.type === "allowed";
+}
+
+/** Never throws: a guard that does gets its failurePolicy. */
+export function judge(placed: Placed<Guard>, request: AdmissionRequest, court: Court): Awaitable<Judgement> {
+  const said = ask(placed, request, court);
+  return isAllowedAtOnce(said) ? said : temper(said, placed, request, court);
 }

@@ -18,10 +18,12 @@ const isListOf = (list: unknown, fits: (item: unknown) => boolean): boolean =>
 function metadataMistake(metadata: unknown): string | undefined {
   if (metadata == null) return undefined;
   if (!isRecord(metadata)) return "metadata must be an object";
-  const notText = ["name", "generateName", "namespace", "uid"].find((key) => !isOptionalString(metadata[key]));
-  if (notText) return `metadata.${notText} must be a string`;
-  const notMap = ["labels", "annotations"].find((key) => !isStringMap(metadata[key]));
-  if (notMap) return `metadata.${notMap} must map keys to strings`;
+  if (!isOptionalString(metadata.name)) return "metadata.name must be a string";
+  if (!isOptionalString(metadata.generateName)) return "metadata.generateName must be a string";
+  if (!isOptionalString(metadata.namespace)) return "metadata.namespace must be a string";
+  if (!isOptionalString(metadata.uid)) return "metadata.uid must be a string";
+  if (!isStringMap(metadata.labels)) return "metadata.labels must map keys to strings";
+  if (!isStringMap(metadata.annotations)) return "metadata.annotations must map keys to strings";
   if (!isListOf(metadata.finalizers, (item) => typeof item === "string"))
     return "metadata.finalizers must list strings";
   if (!isListOf(metadata.ownerReferences, isRecord)) return "metadata.ownerReferences must list objects";
@@ -86,12 +88,13 @@ export interface ReviewReply {
 }
 
 export function nestsDeeper(value: unknown, levels: number): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  if (levels === 0) return true;
-  for (const child of Array.isArray(value) ? value : Object.values(value)) {
-    if (typeof child === "object" && nestsDeeper(child, levels - 1)) return true;
+  if (Array.isArray(value)) return levels === 0 || value.some((item) => nestsDeeper(item, levels - 1));
+  if (!isRecord(value)) return false;
+  for (const key in value) {
+    const child = value[key];
+    if (levels > 0 && typeof child === "object" && nestsDeeper(child, levels - 1)) return true;
   }
-  return false;
+  return levels === 0;
 }
 
 /** Throws a Mistake. Its `message` may quote the review, so only its `path` may be logged. */

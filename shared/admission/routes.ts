@@ -31,20 +31,19 @@ export type GuardFinder = (request: AdmissionRequest, route?: string) => readonl
 export function guardFinder(guards: readonly RoutedGuard[]): GuardFinder {
   const routes = new Set(guards.map(({ route }) => route));
   const plurals = new Set(guards.flatMap(({ rules }) => rules.map(({ plural }) => plural)));
-  const found = new Map<string, RoutedGuard[]>();
+  const found = new Map<string, Map<string, RoutedGuard[]>>();
   return ({ resource }, asked = "") => {
     // Only known words are keys, so no caller can grow the map.
     const plural = plurals.has(resource.resource) ? resource.resource : "*";
     const route = routes.has(asked) ? asked : "";
-    const key = `${route} ${plural}`;
-    let candidates = found.get(key);
+    let candidates = found.get(route)?.get(plural);
     if (!candidates) {
       candidates = guards.filter(
         (guard) =>
           (route === "" || guard.route === route) &&
           guard.rules.some((rule) => rule.plural === plural || rule.plural === "*"),
       );
-      found.set(key, candidates);
+      found.set(route, (found.get(route) ?? new Map<string, RoutedGuard[]>()).set(plural, candidates));
     }
     return candidates;
   };

@@ -2,9 +2,10 @@ import { appliesTo } from "../config/deployment.ts";
 import { withoutTokens } from "../kube/errors.ts";
 import { isRecord } from "../kube/object.ts";
 import { apiVersionOf } from "../kube/resource.ts";
-import type { AdmissionRequest } from "../policy/guard.ts";
+import type { Awaitable } from "../policy/cluster.ts";
+import type { AdmissionRequest, Verdict } from "../policy/guard.ts";
 import type { Report, Reporter } from "../report.ts";
-import { type Court, type Judgement, judge } from "./judge.ts";
+import { type Court, isAllowedAtOnce, type Judgement, judge } from "./judge.ts";
 import { containingNamespace, covers } from "./matching.ts";
 import type { AdmissionResponse } from "./review.ts";
 import type { RoutedGuard } from "./routes.ts";
@@ -43,32 +44,39 @@ function reportOf(judgement: Judgement, policy: string, request: AdmissionReques
   };
 }
 
-/** Asks every guard that covers the request. One denial denies, and the caller is told them all. */
-export async function validate(
-  guards: readonly RoutedGuard[],
-  request: AdmissionRequest,
-  court: Court,
-  report: Reporter,
-): Promise<AdmissionResponse> {
-  const covering = guards.filter(
-    ({ placed, rules }) => covers(placed.policy, rules, request) && appliesTo(placed, court.cluster),
-  );
-  const verdicts = await Promise.all(
-    covering.map(async ({ placed }) => {
-      const judgement = await judge(placed, request, court);
-      report(reportOf(judgement, placed.policy.name, request, court));
-      return judgement.verdict;
-    }),
-  );
+function responseTo({ uid }: AdmissionRequest, verdicts: readonly Verdict[]): AdmissionResponse {
   const denials = verdicts.filter((verdict) => !verdict.allowed);
   const warnings = verdicts.flatMap((verdict) => verdict.warnings ?? []).map(asWarning);
   const annotations = verdicts.flatMap((verdict) => Object.entries(verdict.auditAnnotations ?? {}));
   const [first] = denials;
   return {
-    uid: request.uid,
+    uid,
     allowed: first === undefined,
     status: first && { code: first.code, reason: first.reason, message: denials.map(({ why }) => why).join("; ") },
     warnings: warnings.length > 0 ? warnings : undefined,
     auditAnnotations: annotations.length > 0 ? Object.fromEntries(annotations) : undefined,
   };
+}
+
+/** Asks every guard that covers the request. One denial denies, and the caller is told them all. */
+export function validate(
+  guards: readonly RoutedGuard[],
+  request: AdmissionRequest,
+  court: Court,
+  { report, omitAllows }: { readonly report: Reporter; readonly omitAllows?: boolean },
+): Awaitable<AdmissionResponse> {
+  function reported(judgement: Judgement, policy: string): Verdict {
+    if (!omitAllows || judgement.type !== "allowed") report(reportOf(judgement, policy, request, court));
+    return judgement.verdict;
+  }
+  const pending: Promise<Verdict>[] = [];
+  for (const { placed, rules } of guards) {
+    if (!covers(placed.policy, rules, request) || !appliesTo(placed, court.cluster)) continue;
+    const judgement = judge(placed, request, court);
+    // A plain allow adds nothing to the response.
+    if (isAllowedAtOnce(judgement)) reported(judgement, placed.policy.name);
+    else pending.push(Promise.resolve(judgement).then((given) => reported(given, placed.policy.name)));
+  }
+  if (pending.length === 0) return { uid: request.uid, allowed: true };
+  return Promise.all(pending).then((verdicts) => responseTo(request, verdicts));
 }
