@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { isRecord, type Labels, type Manifest } from "../kube/object.ts";
 import { Mistake, parsed } from "../mistake.ts";
 import type { AdmissionRequest } from "../policy/guard.ts";
+import { OPERATIONS, usualRequest } from "./usual-request.ts";
 
 /** Lambda's own limit on a request. An UPDATE of the largest object that etcd stores is about half of it. */
 export const MAX_REVIEW_BYTES = 6 * 1024 * 1024;
@@ -30,10 +31,12 @@ function metadataMistake(metadata: unknown): string | undefined {
   return undefined;
 }
 
+const isManifest = (object: unknown): object is Manifest =>
+  isRecord(object) && metadataMistake(object.metadata) === undefined;
+
 /** Checks the metadata and copies nothing, so that guards see the object exactly as it was sent. */
-export const manifestSchema: v.GenericSchema<Manifest> = v.custom<Manifest>(
-  (object) => isRecord(object) && metadataMistake(object.metadata) === undefined,
-  ({ input }) => (isRecord(input) ? (metadataMistake(input.metadata) ?? "") : "must be an object"),
+export const manifestSchema: v.GenericSchema<Manifest> = v.custom<Manifest>(isManifest, ({ input }) =>
+  isRecord(input) ? (metadataMistake(input.metadata) ?? "") : "must be an object",
 );
 
 const kindSchema = v.object({ group: text, version: v.string(), kind: v.string() });
@@ -52,7 +55,7 @@ const reviewSchema = v.object({
     requestSubResource: v.nullish(v.string()),
     name: text,
     namespace: text,
-    operation: v.picklist(["CREATE", "UPDATE", "DELETE", "CONNECT"]),
+    operation: v.picklist(OPERATIONS),
     userInfo: v.object({
       username: text,
       groups: v.nullish(v.array(v.string()), []),
@@ -101,6 +104,10 @@ export function nestsDeeper(value: unknown, levels: number): boolean {
 export function parseReview(document: unknown): Review {
   if (nestsDeeper(document, MAX_REVIEW_DEPTH)) {
     throw new Mistake(`the review nests deeper than ${MAX_REVIEW_DEPTH} levels`, [], document);
+  }
+  if (isRecord(document) && document.apiVersion === "admission.k8s.io/v1" && document.kind === "AdmissionReview") {
+    const request = usualRequest(document.request, isManifest);
+    if (request) return { apiVersion: document.apiVersion, request };
   }
   const { apiVersion, request } = parsed(reviewSchema, document);
   return {
