@@ -24,7 +24,9 @@ export function pathOf(issue: v.BaseIssue<unknown>): KeyPath {
 }
 
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  if (error instanceof Error) return error.message;
+  // A policy may throw anything, and String() fails on some objects.
+  return typeof error === "object" && error !== null ? "something other than an Error was thrown" : String(error);
 }
 
 function keysAt(schema: unknown, path: KeyPath): string[] {

@@ -46,12 +46,30 @@ export function authenticate(event: HttpEvent, clusters: ReadonlyMap<string, Clu
   return { cluster, phase: phase === "mutate" ? "mutate" : "validate", route };
 }
 
+/** Two versions of the largest object that etcd stores, at ten bytes a value. Parsed, each takes up to 64. */
+export const MAX_REVIEW_VALUES = 300_000;
+
+/** Counts the commas and opening brackets outside strings, since parsing is what would fill the heap. */
+function hasTooManyValues(text: string): boolean {
+  if (text.length <= MAX_REVIEW_VALUES) return false;
+  let values = 0;
+  let quoted = false;
+  for (let at = 0; at < text.length && values <= MAX_REVIEW_VALUES; at++) {
+    const character = text[at];
+    if (character === "\\") at++;
+    else if (character === '"') quoted = !quoted;
+    else if (!quoted && (character === "," || character === "{" || character === "[")) values++;
+  }
+  return values > MAX_REVIEW_VALUES;
+}
+
 export function reviewIn({ body = "", isBase64Encoded }: HttpEvent, cluster: ClusterConfig): Review {
   const text = isBase64Encoded ? Buffer.from(body, "base64").toString() : body;
   // No UTF-16 unit takes more than three bytes, so most reviews need no measuring.
   if (text.length * 3 > MAX_REVIEW_BYTES && Buffer.byteLength(text) > MAX_REVIEW_BYTES) {
     throw new Rejection(413, `the review is larger than ${MAX_REVIEW_BYTES} bytes`, cluster);
   }
+  if (hasTooManyValues(text)) throw new Rejection(413, `the review has more than ${MAX_REVIEW_VALUES} values`, cluster);
   try {
     return parseReview(JSON.parse(text));
   } catch (error) {
