@@ -21,9 +21,17 @@ export function tryParseResource(text: string): Resource | undefined {
   return subresource === undefined ? { group, version, plural } : { group, version, plural, subresource };
 }
 
+/** The same few resources are read for every object. An event may name any, so this is bounded. */
+const remembered = new Map<string, Resource>();
+const REMEMBERED = 1000;
+
 export function parseResource(text: string): Resource {
+  const known = remembered.get(text);
+  if (known) return known;
   const resource = tryParseResource(text);
   if (!resource) throw new Error(`${JSON.stringify(text)} is not a resource: write group/version/plural, or v1/plural`);
+  if (remembered.size === REMEMBERED) remembered.clear();
+  remembered.set(text, resource);
   return resource;
 }
 

@@ -46,13 +46,16 @@ function indexOf(all: readonly KubeObject[]): Index {
  */
 export function snapshotReader(client: Client): Reader {
   const indexes = new Map<string, Promise<Index>>();
+  const lists = new Map<string, readonly KubeObject[]>();
   const index = (resource: string, metadataOnly = false): Promise<Index> =>
     once(indexes, [resource, metadataOnly], async () => indexOf(await client.list(resource, { metadataOnly })));
   return {
     get: async (resource, name, namespace = "") => (await index(resource)).byNamespace.get(namespace)?.get(name),
     async list(resource, { namespace, selector, metadataOnly } = {}) {
       const { all, byNamespace } = await index(resource, metadataOnly);
-      const scoped = namespace ? [...(byNamespace.get(namespace)?.values() ?? [])] : all;
+      const scoped = namespace
+        ? once(lists, [resource, metadataOnly, namespace], () => [...(byNamespace.get(namespace)?.values() ?? [])])
+        : all;
       return selector ? scoped.filter((object) => selects(selector, object.metadata.labels)) : scoped;
     },
   };

@@ -8,8 +8,11 @@ import {
 } from "../../index.ts";
 import { GRANTS, permits, releaseOf, selectorOf, TARGETS, targetKey, targetOf } from "./api.ts";
 import { bindingFor } from "./binding.ts";
+import { groupedBy } from "./grouped.ts";
 
 export const CONTROLLER = "profile-controller";
+
+const inNamespace = groupedBy(({ metadata }) => metadata.namespace);
 
 function isLive(object: KubeObject): boolean {
   return !isTerminating(object);
@@ -63,7 +66,7 @@ function bind(
 export async function fanOut(profile: KubeObject, owned: readonly KubeObject[], cluster: Cluster): Promise<Desired> {
   const { namespaces, retry } = await reach(profile.metadata.namespace ?? "", cluster);
   const targets = await cluster.list(TARGETS, { metadataOnly: true });
-  const usable = targets.filter((target) => isLive(target) && namespaces.has(target.metadata.namespace));
+  const usable = [...namespaces].flatMap((namespace) => inNamespace(targets, namespace)).filter(isLive);
   const bindings = owned.filter(isLive);
   const undecided = retry ? bindings.filter((binding) => !namespaces.has(targetOf(binding).namespace)) : [];
 

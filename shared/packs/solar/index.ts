@@ -24,6 +24,7 @@ import {
   targetOf,
 } from "./api.ts";
 import { CONTROLLER, fanOut } from "./fan-out.ts";
+import { groupedBy } from "./grouped.ts";
 
 function announce(change: "created" | "deleted", binding: KubeObject): Notice {
   const [reason, action] = change === "created" ? ["Created", "Create"] : ["Deleted", "Delete"];
@@ -31,20 +32,17 @@ function announce(change: "created" | "deleted", binding: KubeObject): Notice {
   return { type: "Normal", reason, action, note, controller: CONTROLLER };
 }
 
+const naming = groupedBy(releaseOf);
+
 /** A terminating binding may still be undeploying the Release, and a Profile counts until its bindings are gone. */
 async function usersOf({ metadata: { name, namespace } }: KubeObject, cluster: Cluster): Promise<Blocker[]> {
   const profiles = await cluster.list(PROFILES, { namespace });
   const bindings = await cluster.list(BINDINGS, { namespace });
   return [
-    ...profiles
-      .filter(
-        (profile) =>
-          releaseOf(profile) === name && (!isTerminating(profile) || hasFinalizer(profile, PROFILE_FINALIZER)),
-      )
+    ...naming(profiles, name)
+      .filter((profile) => !isTerminating(profile) || hasFinalizer(profile, PROFILE_FINALIZER))
       .map((profile) => blockedBy(PROFILES, profile, "still names it")),
-    ...bindings
-      .filter((binding) => releaseOf(binding) === name)
-      .map((binding) => blockedBy(BINDINGS, binding, "still deploys it")),
+    ...naming(bindings, name).map((binding) => blockedBy(BINDINGS, binding, "still deploys it")),
   ];
 }
 
