@@ -2,6 +2,7 @@ import { fail } from "./errors.ts";
 import type { Meter } from "./meter.ts";
 import {
   BYTES,
+  contentOf,
   DURATION,
   LIST,
   type List,
@@ -16,7 +17,7 @@ import {
 
 function numberOf(value: Value): bigint | number | undefined {
   if (typeof value === "bigint" || typeof value === "number") return value;
-  return UINT.is(value) ? value.data : undefined;
+  return UINT.is(value) ? value.value : undefined;
 }
 
 /** -1, 0 or 1; NaN where either is. */
@@ -46,11 +47,11 @@ export function equals(a: Value | undefined, b: Value | undefined, meter: Meter)
     return a.every((item, index) => equals(item, b[index], meter));
   }
   if (MAP.is(a)) {
-    if (!MAP.is(b) || a.keys().length !== b.keys().length) return false;
-    meter.spend(a.keys().length);
-    return a.keys().every((key) => equals(a.get(key), b.get(key), meter));
+    if (!MAP.is(b) || a.keyList().length !== b.keyList().length) return false;
+    meter.spend(a.keyList().length);
+    return a.keyList().every((key) => equals(a.get(key), b.get(key), meter));
   }
-  if (OPTIONAL.is(a)) return OPTIONAL.is(b) && equals(a.value, b.value, meter);
+  if (OPTIONAL.is(a)) return OPTIONAL.is(b) && equals(contentOf(a), contentOf(b), meter);
   if (BYTES.is(a)) return BYTES.is(b) && compare(a, b, meter) === 0;
   if (a instanceof Opaque) return b instanceof Opaque && a.type === b.type && a.identity === b.identity;
   return a === b;

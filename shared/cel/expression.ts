@@ -1,51 +1,57 @@
-import { type KeyPath, Mistake } from "../mistake.ts";
-import { type Declarations, type Shape, shapeName, shapeOf } from "./check.ts";
-import { compile } from "./compile.ts";
-import { CompileError, CostError, EvaluationError } from "./errors.ts";
-import type { Scope, Step } from "./frame.ts";
+import { EvaluationError as LibraryError, type ParseResult } from "@marcbachmann/cel-js";
+import { environment } from "./environment.ts";
+import { CompileError, CostError, EvaluationError, fail } from "./errors.ts";
 import { type Budget, Meter } from "./meter.ts";
+import { demangle } from "./names.ts";
 import { parse } from "./parse.ts";
+import { rewrite } from "./rewrite.ts";
+import { currentRun, during, type Scope } from "./run.ts";
 import type { Value } from "./values.ts";
+import { checkerText, evaluatorText } from "./wording.ts";
 
 /** An error never quotes a value. */
 export type Outcome =
   { readonly value: Value; readonly error?: undefined } | { readonly value?: undefined; readonly error: string };
 
-// Its keys come from policies, never from requests, so it cannot outgrow the config.
-const compiled = new Map<string, Step>();
+/** Answers cel-js from the current run's scope. The Map itself remembers how each identifier is written. */
+class Variables extends Map<string, Value> {
+  override get(identifier: string): Value {
+    if (!this.has(identifier)) this.set(identifier, demangle(identifier));
+    const name = String(super.get(identifier));
+    const { meter, scope } = currentRun();
+    meter.spend(1);
+    const value = scope(name);
+    return value === undefined ? fail(`no such attribute: ${name}`) : value;
+  }
+}
+
+// The keys of both come from policies, never from requests, so they cannot outgrow the config.
+const variables = new Variables();
+const compiled = new Map<string, ParseResult[]>();
+
+function compile(source: string): ParseResult {
+  const program = environment().parse(rewrite(parse(source)));
+  const { error } = program.check();
+  if (error) throw "summary" in error ? new CompileError(checkerText(error)) : error;
+  return program;
+}
 
 /** Compiles `source` on its first use. What `scope` throws, other than an EvaluationError, passes through. */
 export function evaluate(source: string, scope: Scope, budget: Budget): Outcome {
+  // A program holds its loops' state, so one that is running is not lent out again.
+  const idle = compiled.get(source) ?? [];
+  let program = idle.pop();
   try {
-    const step = compiled.get(source) ?? compile(parse(source));
-    compiled.set(source, step);
-    return { value: step({ scope, meter: new Meter(budget), locals: [] }) };
+    if (!program) compiled.set(source, idle);
+    program ??= compile(source);
+    return { value: during({ scope, meter: new Meter(budget) }, program.bind(null, variables)) };
   } catch (error) {
+    if (error instanceof LibraryError) return { error: evaluatorText(error) };
     if (error instanceof EvaluationError || error instanceof CostError) return { error: error.message };
     if (error instanceof CompileError) return { error: `compilation failed: ${error.message}` };
     if (error instanceof RangeError) return { error: "a value is nested too deeply" };
     throw error;
-  }
-}
-
-interface Expectation {
-  readonly declared: Declarations;
-  /** The types that it may have. Default: any. Data passes only where `dyn` is among them. */
-  readonly types?: readonly string[];
-  readonly document: unknown;
-  readonly path: KeyPath;
-}
-
-/** Throws a Mistake for an expression that is wrong or unsupported, whatever its input. */
-export function checkExpression(source: string, { declared, types, document, path }: Expectation): Shape {
-  try {
-    const shape = shapeOf(parse(source), { declared, locals: [] });
-    if (!types || shape === "any" || types.includes(shapeName(shape))) return shape;
-    const advice = shape === "dyn" ? `: write ${types[0]}(…) around it` : "";
-    throw new CompileError(`must evaluate to ${types[0]}, not ${shapeName(shape)}${advice}`);
-  } catch (error) {
-    if (error instanceof CompileError) throw new Mistake(error.message, path, document);
-    if (error instanceof RangeError) throw new Mistake("is nested too deeply", path, document);
-    throw error;
+  } finally {
+    if (program) idle.push(program);
   }
 }

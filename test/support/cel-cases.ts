@@ -154,6 +154,24 @@ semver('1.0.0-a').compareTo(semver('1.0.0-a.1')) == -1 && semver('1.0.0+a') == s
 !format.qualifiedName().validate('a.b/C_d').hasValue() && !format.labelValue().validate('').hasValue() && !format.named('nope').hasValue()
 !format.named('uuid').value().validate('123e4567-e89b-12d3-a456-426614174000').hasValue() && format.uri().validate('a').hasValue()
 !format.byte().validate('aGk=').hasValue() && format.byte().validate('aGk').hasValue() && format.date().validate('2023-02-29').hasValue() && !format.datetime().validate('2024-02-29T00:00:00Z').hasValue()
+
+([1] + $.mixed)[3] == dyn('a') && ([1] + $.mixed).exists(x, x == dyn(2.5)) && (['a'] + $.ints).size() == 4
+[dyn(1), dyn('a'), $.map].size() == 3 && {'a': dyn(1), 'b': $.s}.size() == 2 && [[], [1]].size() == 2 && [{}, {'a': 1}].size() == 2
+($.yes ? $.i : 'a') == 3 && ($.yes ? [] : ['a']) == [] && ($.yes ? {} : {'a': 1}) == {} && ($.yes ? $.nothing : null) == null
+($.yes ? null : $.map) == null && null == null && null != $.s && ($.yes ? optional.none() : optional.of(1)) == optional.none()
+($.yes ? request.kind : request.requestKind).kind != '' || true
+request.kind == request.requestKind || request.?userInfo.?username.orValue('') == '' || true
+[].all(x, x.name == 1) && [].map(x, x + 1) == [] && !{}.exists(k, k.startsWith('a')) && [true][0] && {'a': true}.a
+$.mixed == [dyn(1.0), dyn(2.5), dyn('a')] && $.ints == [3u, 1u, 2u] && 3u in $.ints && $.items[0] == {'n': dyn(1), 'name': dyn('a')}
+$.ints[dyn(1u)] == 1 && $.ints[?dyn(1u)].hasValue() && !{'1': 1}[?dyn(1)].hasValue() && {true: 1}[true] == 1 && {1: 2}.all(k, k == 1)
+{'constructor': 1}.constructor == 1 && {'prototype': 1}.all(k, k == 'prototype') && $.odd.exists(k, v, k == 'constructor' && v == 'c')
+[$.?map].all(m, m.a.hasValue() && m['a'].hasValue()) && $.?items[0].name.value().startsWith('a') && !$.?absent[$.absent].hasValue()
+[1].all(int, int == 1) && [1].all(cel, cel == 1) && [1].all(step, step == 1) && [{'a': 1}].all(variables, variables.a == 1)
+$.map.all(k, v, $.ints.all(i, k, k > 0) && $.map[k] == v) && $.ints.all(i, v, [9].all(i, v, v == 9) && v < 9)
+$.i - 1 - 1 == 1 && $.i - (1 - 1) == 3 && 2 * ($.i + 1) == 8 && 1 - -1 == 2 && -(-$.d) == 2.5 && !(!$.yes)
+timestamp('2024-01-01T00:00:00.000001Z') > timestamp('2024-01-01T00:00:00Z') && duration('-1.5s') + duration('1.5s') == duration('0s')
+dyn(timestamp(1)) - dyn(duration('1s')) == timestamp(0) && dyn(duration('1s')) + timestamp(0) == timestamp(1)
+[1u, 2u].sum() == 3u && 1e-12 > 0.0 && type(optional.none()) == optional_type && type(1u) == uint
 `;
 
 /** These compile, and have no value. */
@@ -230,6 +248,21 @@ cidr('::/0').containsIP($.s)
 semver($.s).major() == 1
 ['0123456789'.replace('', '0123456789').split('')].all(l, l.all(a, l.all(b, l.all(c, a + b != c)))) || true
 quantity('3') == $.i
+double($.empty + 'NaN') > 1.0
+double($.empty + '0x10') == 16.0
+int($.empty + '0b1') == 1
+-(-9223372036854775805 - $.i) > 0
+$.ints.?x.hasValue()
+$.?ints.x.hasValue()
+$.ints[?$.s].hasValue()
+$.ints[?$.d].hasValue()
+dyn($.?map).all(x, false)
+dyn(quantity('1')).all(x, true)
+dyn(quantity('1')).data != null
+dyn(b'a').all(x, true)
+$.ints.filter(x, x).size() == 3
+$.ints.exists(x, $.s)
+timestamp($.empty + 'Mon, 01 Jan 2024 00:00:00 GMT') > timestamp(0)
 `;
 
 /** These are refused before they run. */
@@ -276,4 +309,15 @@ int('x') == 1
 '%s %s'.format([1]) == ''
 '%z'.format([1]) == ''
 quantity('1') < quantity('2')
+has(request.nope)
+request.?nope.hasValue()
+request.?userInfo.nope.hasValue()
+[?1].size() == 1
+{'a': 1, 'b': 'c'}.size() == 2
+$.?s == 'a'
+'a'.all(x, true)
+step(true)
+[1] == {}
+[1, 2][1u] == 2
+b'a'.hex() == '61'
 `;

@@ -61,6 +61,28 @@ describe("an expression", () => {
     expect(run("1 +").error).toMatch(/^compilation failed/);
   });
 
+  test("does not absorb what its scope throws", () => {
+    const scope = () => {
+      throw new SyntaxError("stop");
+    };
+    for (const source of ["x || true", "!(x && false)", "[0, 1].exists(i, i == 1 || x)", "[1].all(i, x) || true"]) {
+      expect(() => evaluate(source, scope, new Budget()), source).toThrow("stop");
+    }
+  });
+
+  test("keeps its loop's place when a variable has the same text", () => {
+    const source = "l.map(i, x + i)";
+    const inner = (name) => (name === "l" ? [7n] : 0n);
+    const outer = (name) => (name === "l" ? [1n, 2n] : evaluate(source, inner, new Budget()).value[0]);
+    expect(evaluate(source, outer, new Budget())).toEqual({ value: [8n, 9n] });
+  });
+
+  test("fails on lists nested past the limit", () => {
+    const nested = (depth) => ({ l: JSON.parse("[".repeat(depth) + "]".repeat(depth)) });
+    expect(run("size(object.l) == 1", nested(250))).toEqual({ value: true });
+    expect(run("size(object.l) == 1 || true", nested(251))).toEqual({ error: "a value is nested too deeply" });
+  });
+
   test("changes nothing in its input", () => {
     const spec = JSON.parse(JSON.stringify(SPEC));
     for (const source of [...TRUE, ...LIST_EXTENSIONS, "object.spec.ints.sort()"]) run(source, { spec });

@@ -45,27 +45,27 @@ function truncate(value: number, above: number, below: number): bigint {
   return value > above && value < below ? BigInt(Math.trunc(value)) : fail("integer overflow");
 }
 
+/** Those of cel-js take `''` for an int, refuse `bool('T')`, miss overflows, and write doubles their own way. */
 export const conversions: readonly Overload[] = [
   ...[BOOL, INT, UINT, DOUBLE, STRING, BYTES].map((type: Type) => overload(type.name, [type], type, ([same]) => same)),
-  overload("dyn", [ANY], { ...ANY, name: "dyn" }, ([value]) => value),
   overload("type", [ANY], TYPE, ([value]) => TYPE.of(typeName(value))),
   overload("bool", [STRING], BOOL, ([text]) => parseBool(text)),
-  overload("int", [UINT], INT, ([value]) => checkedInt(value.data)),
+  overload("int", [UINT], INT, ([value]) => checkedInt(value.value)),
   overload("int", [DOUBLE], INT, ([value]) => truncate(value, -(2 ** 63), 2 ** 63)),
   scanning("int", [STRING], INT, ([text]) =>
     /^[+-]?0*\d{1,19}$/.test(text) ? checkedInt(BigInt(text)) : unconvertible("int"),
   ),
   overload("uint", [INT], UINT, ([value]) => checkedUint(value)),
-  overload("uint", [DOUBLE], UINT, ([value]) => UINT.of(truncate(value, -Number.MIN_VALUE, 2 ** 64))),
+  overload("uint", [DOUBLE], UINT, ([value]) => checkedUint(truncate(value, -Number.MIN_VALUE, 2 ** 64))),
   scanning("uint", [STRING], UINT, ([text]) =>
     /^0*\d{1,20}$/.test(text) ? checkedUint(BigInt(text)) : unconvertible("uint"),
   ),
   overload("double", [INT], DOUBLE, ([value]) => Number(value)),
-  overload("double", [UINT], DOUBLE, ([value]) => Number(value.data)),
+  overload("double", [UINT], DOUBLE, ([value]) => Number(value.value)),
   scanning("double", [STRING], DOUBLE, ([text]) => parseDouble(text)),
   overload("string", [BOOL], STRING, ([value]) => String(value)),
   overload("string", [INT], STRING, ([value]) => String(value)),
-  overload("string", [UINT], STRING, ([value]) => String(value.data)),
+  overload("string", [UINT], STRING, ([value]) => String(value.value)),
   overload("string", [DOUBLE], STRING, ([value]) => doubleText(value)),
   overload("string", [BYTES], STRING, ([bytes], meter) => {
     meter.allocateText(bytes.length);

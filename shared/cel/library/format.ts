@@ -40,14 +40,15 @@ function literalText(value: Value, meter: Meter): string {
 function plainText(value: Value, meter: Meter): string {
   if (typeof value === "number") return doubleText(value);
   if (typeof value !== "object" || value === null) return String(value);
-  if (UINT.is(value) || TYPE.is(value)) return String(value.data);
+  if (UINT.is(value)) return String(value.value);
+  if (TYPE.is(value)) return value.data;
   if (BYTES.is(value)) return Buffer.from(value).toString();
   if (DURATION.is(value)) return durationText(value.data);
   if (TIMESTAMP.is(value)) return timestampText(value.data);
   const show = (item: Value | undefined): string => literalText(item ?? null, meter);
   if (LIST.is(value)) return `[${join(value.map(show), ", ", meter)}]`;
   if (!MAP.is(value)) return unfit("s", value);
-  const entries = value.keys().map((key) => `${show(key)}:${show(value.get(key))}`);
+  const entries = value.keyList().map((key) => `${show(key)}:${show(value.get(key))}`);
   return `{${join(entries.sort(), ", ", meter)}}`;
 }
 
@@ -74,7 +75,7 @@ function doubleClause(verb: "e" | "f", value: Value, precision: number): string 
 }
 
 function clause(verb: string, precision: number, value: Value, meter: Meter): string {
-  const whole = (): bigint => (typeof value === "bigint" ? value : UINT.is(value) ? value.data : unfit(verb, value));
+  const whole = (): bigint => (typeof value === "bigint" ? value : UINT.is(value) ? value.value : unfit(verb, value));
   switch (verb) {
     case "s":
       return plainText(value, meter);

@@ -1,14 +1,21 @@
 import { compare, equals, includes } from "../compare.ts";
 import { fail } from "../errors.ts";
 import type { Meter } from "../meter.ts";
-import { ANY, BOOL, INT, LIST, type List, typeName, type Value } from "../values.ts";
-import { operators } from "./operators.ts";
+import {
+  ANY,
+  BOOL,
+  checkedInt,
+  checkedUint,
+  DOUBLE,
+  DURATION,
+  INT,
+  LIST,
+  type List,
+  typeName,
+  UINT,
+  type Value,
+} from "../values.ts";
 import { type Overload, overload } from "./overload.ts";
-import { time } from "./time.ts";
-
-const ADDITIONS = [...operators, ...time].filter(
-  ({ name, result }) => name === "+" && /^(u?int|double)$|Duration$/.test(result.name),
-);
 
 /** Like `overload`, for a function that goes once through its list. */
 const traversing: typeof overload = (name, params, result, run) =>
@@ -32,12 +39,12 @@ function extreme(list: List, sign: 1 | -1, meter: Meter): Value {
   return list.reduce((best, item) => (compare(item, best, meter) * sign > 0 ? item : best));
 }
 
-function sum(list: List, meter: Meter): Value {
-  const add = (a: Value, b: Value): Value | undefined =>
-    ADDITIONS.map((addition) => addition.call([a, b], meter)).find((total) => total !== undefined);
-  const [first = 0n] = list;
-  if (!ADDITIONS.some(({ result }) => result.name === typeName(first))) fail(`cannot sum ${typeName(first)}`);
-  return list.slice(1).reduce((total, item) => add(total, item) ?? fail("cannot sum values of different types"), first);
+function sum(list: List): Value {
+  if (list.every(INT.is)) return list.reduce((a, b) => checkedInt(a + b), 0n);
+  if (list.every(DOUBLE.is)) return list.reduce((a, b) => a + b);
+  if (list.every(UINT.is)) return list.reduce((a, b) => checkedUint(a.value + b.value));
+  if (list.every(DURATION.is)) return list.reduce((a, b) => DURATION.of(checkedInt(a.data + b.data)));
+  return fail("cannot sum: the items must be numbers or durations, of one type");
 }
 
 function flatten(list: List, depth: bigint, meter: Meter): List {
@@ -54,7 +61,7 @@ export const lists: readonly Overload[] = [
   traversing(".isSorted", [LIST], BOOL, ([list], meter) =>
     list.every((item, index) => index === 0 || compare(list[index - 1] ?? null, item, meter) <= 0),
   ),
-  traversing(".sum", [LIST], ANY, ([list], meter) => sum(list, meter)),
+  traversing(".sum", [LIST], ANY, ([list]) => sum(list)),
   traversing(".min", [LIST], ANY, ([list], meter) => extreme(list, -1, meter)),
   traversing(".max", [LIST], ANY, ([list], meter) => extreme(list, 1, meter)),
   traversing(".indexOf", [LIST, ANY], INT, ([list, value], meter) =>

@@ -1,5 +1,5 @@
 import { LABEL_KEY, LABEL_VALUE } from "../../kube/selector.ts";
-import { OPTIONAL, Optional, opaqueType, STRING } from "../values.ts";
+import { OPTIONAL, opaqueType, optionalOf, STRING } from "../values.ts";
 import { type Overload, overload, scanning } from "./overload.ts";
 import { isDate } from "./time.ts";
 import { isUrl } from "./urls.ts";
@@ -39,13 +39,8 @@ const FORMATS = new Map<string, Test>(
 
 export const namedFormats: readonly Overload[] = [
   ...[...FORMATS.keys()].map((name) => overload(`format.${name}`, [], FORMAT, () => FORMAT.of(name))),
-  overload(
-    "format.named",
-    [STRING],
-    OPTIONAL,
-    ([name]) => new Optional(FORMATS.has(name) ? FORMAT.of(name) : undefined),
-  ),
+  overload("format.named", [STRING], OPTIONAL, ([name]) => optionalOf(FORMATS.has(name) ? FORMAT.of(name) : undefined)),
   scanning(".validate", [FORMAT, STRING], OPTIONAL, ([{ data: name }, text]) => {
-    return new Optional(FORMATS.get(name)?.(text) ? undefined : [`is not a valid ${name}`]);
+    return optionalOf(FORMATS.get(name)?.(text) ? undefined : [`is not a valid ${name}`]);
   }),
 ];

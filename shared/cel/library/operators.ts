@@ -4,8 +4,6 @@ import {
   ANY,
   BOOL,
   BYTES,
-  checkedInt,
-  checkedUint,
   DOUBLE,
   DURATION,
   INT,
@@ -20,14 +18,6 @@ import {
 } from "../values.ts";
 import { type Overload, overload } from "./overload.ts";
 
-const WHOLE: Readonly<Record<string, (a: bigint, b: bigint) => bigint>> = {
-  "+": (a, b) => a + b,
-  "-": (a, b) => a - b,
-  "*": (a, b) => a * b,
-  "/": (a, b) => (b === 0n ? fail("division by zero") : a / b),
-  "%": (a, b) => (b === 0n ? fail("modulus by zero") : a % b),
-};
-
 const ORDERINGS: Readonly<Record<string, (order: number) => boolean>> = {
   "<": (order) => order < 0,
   "<=": (order) => order <= 0,
@@ -41,8 +31,8 @@ const ORDERED_PAIRS = [
   ...[STRING, BOOL, BYTES, DURATION, TIMESTAMP].map((type: Type) => [type, type] as const),
 ];
 
+/** Those of cel-js count no work, order strings by UTF-16 unit, and take a comparison with NaN as false. */
 export const operators: readonly Overload[] = [
-  overload("!", [BOOL], BOOL, ([a]) => !a),
   overload("==", [ANY, ANY], BOOL, ([a, b], meter) => {
     const mismatched =
       a instanceof Opaque && /^(kubernetes|net)\./.test(a.type) && b !== null && typeName(b) !== a.type;
@@ -54,26 +44,4 @@ export const operators: readonly Overload[] = [
   ...Object.entries(ORDERINGS).flatMap(([symbol, holds]) =>
     ORDERED_PAIRS.map((pair) => overload(symbol, pair, BOOL, ([a, b], meter) => holds(compare(a, b, meter)))),
   ),
-  overload("+", [STRING, STRING], STRING, ([a, b], meter) => {
-    meter.allocateText(a.length + b.length);
-    return a + b;
-  }),
-  overload("+", [LIST, LIST], LIST, ([a, b], meter) => {
-    meter.allocateItems(a.length + b.length);
-    return a.concat(b);
-  }),
-  overload("+", [BYTES, BYTES], BYTES, ([a, b], meter) => {
-    meter.allocateText(a.length + b.length);
-    return Buffer.concat([a, b]);
-  }),
-  ...Object.entries(WHOLE).flatMap(([symbol, apply]) => [
-    overload(symbol, [INT, INT], INT, ([a, b]) => checkedInt(apply(a, b))),
-    overload(symbol, [UINT, UINT], UINT, ([a, b]) => checkedUint(apply(a.data, b.data))),
-  ]),
-  overload("+", [DOUBLE, DOUBLE], DOUBLE, ([a, b]) => a + b),
-  overload("-", [DOUBLE, DOUBLE], DOUBLE, ([a, b]) => a - b),
-  overload("*", [DOUBLE, DOUBLE], DOUBLE, ([a, b]) => a * b),
-  overload("/", [DOUBLE, DOUBLE], DOUBLE, ([a, b]) => a / b),
-  overload("-", [INT], INT, ([a]) => checkedInt(-a)),
-  overload("-", [DOUBLE], DOUBLE, ([a]) => -a),
 ];

@@ -9,13 +9,9 @@ export interface Overload {
   /** An operator's symbol, a function's name, or `.name` for a method, whose receiver is the first argument. */
   readonly name: string;
   readonly params: readonly Type[];
-  readonly result: Pick<Type, "name">;
-  /** Undefined where the arguments do not fit. */
-  call(args: Value[], meter: Meter): Value | undefined;
-}
-
-function fits<Types extends readonly Type[]>(args: Value[], params: Types): args is Value[] & Values<Types> {
-  return args.length === params.length && params.every((param, index) => param.is(args[index]));
+  readonly result: Type;
+  /** cel-js calls it only with arguments that fit. */
+  run(args: readonly unknown[], meter: Meter): Value;
 }
 
 /** `run` pays for its own work, beyond the one step of the call. */
@@ -25,7 +21,13 @@ export function overload<const Types extends readonly Type[], Result extends Val
   result: Type<Result>,
   run: (args: Values<Types>, meter: Meter) => NoInfer<Result>,
 ): Overload {
-  return { name, params, result, call: (args, meter) => (fits(args, params) ? run(args, meter) : undefined) };
+  return { name, params, result, run };
+}
+
+/** A call as it is written, with types for arguments. */
+export function signature(name: string, types: readonly string[]): string {
+  if (name.startsWith(".")) return `${types[0]}${name}(${types.slice(1).join(", ")})`;
+  return types.length === 2 && /^(\W+|in)$/.test(name) ? types.join(` ${name} `) : `${name}(${types.join(", ")})`;
 }
 
 /** Like `overload`, for a function that reads through its string arguments. */

@@ -99,7 +99,7 @@ function recase(name: string, letters: RegExp, change: (run: string) => string):
 export const strings: readonly Overload[] = [
   ...["size", ".size"].flatMap((name) => [
     overload(name, [LIST], INT, ([list]) => BigInt(list.length)),
-    overload(name, [MAP], INT, ([map]) => BigInt(map.keys().length)),
+    overload(name, [MAP], INT, ([map]) => BigInt(map.keyList().length)),
     overload(name, [BYTES], INT, ([bytes]) => BigInt(bytes.length)),
     overload(name, [STRING], INT, ([text], meter) => {
       meter.spend(text.length / 50);

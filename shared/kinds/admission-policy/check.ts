@@ -1,5 +1,4 @@
-import type { Shape } from "../../cel/check.ts";
-import { checkExpression } from "../../cel/expression.ts";
+import { checkExpression, type Shape } from "../../cel/check.ts";
 import type { Manifest } from "../../kube/object.ts";
 import type { KeyPath } from "../../mistake.ts";
 import { NAMESPACE, REQUEST } from "./inputs.ts";
@@ -17,7 +16,7 @@ export function checkExpressions({ spec }: AdmissionPolicy, document: Manifest):
     ["namespaceObject", NAMESPACE],
   ]);
   if (spec.paramKind) declared.set("params", "dyn");
-  const check = (source: string, types: readonly string[] | undefined, ...path: KeyPath): Shape =>
+  const check = (source: string, types: readonly string[] | undefined, ...path: KeyPath): string =>
     checkExpression(source, { declared, types, document, path: ["spec", ...path] });
 
   for (const [index, { expression }] of spec.matchConditions.entries()) {
@@ -25,8 +24,8 @@ export function checkExpressions({ spec }: AdmissionPolicy, document: Manifest):
   }
   // Each variable is declared only for what follows it.
   for (const [index, { name, expression }] of spec.variables.entries()) {
-    const shape = check(expression, undefined, "variables", index, "expression");
-    declared.set(`variables.${name}`, typeof shape === "string" && KEPT.has(shape) ? shape : "any");
+    const type = check(expression, undefined, "variables", index, "expression");
+    declared.set(`variables.${name}`, KEPT.has(type) ? type : "any");
   }
   for (const [index, { expression, messageExpression }] of spec.validations.entries()) {
     check(expression, ["bool"], "validations", index, "expression");

@@ -1,7 +1,7 @@
 import { fail } from "../../cel/errors.ts";
 import { evaluate, type Outcome } from "../../cel/expression.ts";
-import type { Scope } from "../../cel/frame.ts";
 import { Budget } from "../../cel/meter.ts";
+import type { Scope } from "../../cel/run.ts";
 import type { Labels } from "../../kube/object.ts";
 import type { AdmissionPolicy, Validation } from "./schema.ts";
 

@@ -1,4 +1,4 @@
-import { checkExpression } from "../../cel/expression.ts";
+import { checkExpression } from "../../cel/check.ts";
 import { BOOL } from "../../cel/values.ts";
 import type { Manifest } from "../../kube/object.ts";
 import { groupResource } from "../../kube/resource.ts";

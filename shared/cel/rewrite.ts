@@ -1,0 +1,158 @@
+import type { ASTNode } from "@marcbachmann/cel-js";
+import { rewriteComprehension } from "./comprehensions.ts";
+import { CompileError } from "./errors.ts";
+import { hook } from "./hooks.ts";
+import { call, isRegistered } from "./library/index.ts";
+import { mangle } from "./names.ts";
+import { dottedName } from "./parse.ts";
+import { OPTIONAL_MARK } from "./respell.ts";
+
+const TYPE_NAMES = new Set([
+  ..."bool bytes double int list map null_type optional_type string type uint".split(" "),
+  ..."google.protobuf.Duration google.protobuf.Timestamp net.CIDR net.IP".split(" "),
+]);
+
+/** The built-in functions of cel-js that answer as Kubernetes does, at a constant cost. */
+const BUILT_IN = new Set("dyn optional.of optional.none .hasValue .value .or .orValue".split(" "));
+
+/** Is told of each call. A method is `.name`, with its receiver first. */
+export type CallVisitor = (name: string, args: readonly ASTNode[], known: boolean) => void;
+
+interface Place {
+  /** The loop variables in scope, each with the source of its value. */
+  readonly bound: ReadonlyMap<string, string>;
+  /** Among the arguments of `format`, a list may mix types. */
+  readonly mixed?: boolean;
+  readonly visit?: CallVisitor;
+}
+
+function int(amount: bigint): string {
+  if (BigInt.asIntN(64, amount) !== amount) throw new CompileError("invalid int literal");
+  return amount < 0n ? `(${amount})` : String(amount);
+}
+
+function invocation(name: string, args: readonly ASTNode[], place: Place): string {
+  const inner = name === ".format" ? { ...place, mixed: true } : place;
+  const sources = args.map((arg) => write(arg, inner));
+  place.visit?.(name, args, isRegistered(name) || BUILT_IN.has(name));
+  if (isRegistered(name)) return call(name, ...sources);
+  if (!BUILT_IN.has(name)) return call("@unknown", `"${name}"`, `[${sources.join(", ")}]`);
+  const receiver = name.startsWith(".") ? sources.shift() : "";
+  return hook("step", `${receiver}${name}(${sources.map((source) => hook("loose", source)).join(", ")})`);
+}
+
+function field(of: ASTNode, name: string, optional: boolean, place: Place): string {
+  // `variables.x` is one name, so that it is evaluated only when it is read.
+  if (of.op === "id" && of.args === "variables" && !place.bound.has(of.args)) {
+    const variable = mangle(`variables.${name}`);
+    return optional ? hook("step", `optional.of(${variable})`) : variable;
+  }
+  return hook("select", `${write(of, place)}${optional ? ".?" : "."}${name}`);
+}
+
+function has(node: ASTNode | undefined, place: Place): string {
+  if (node?.op === ".") return `${field(...node.args, true, place)}.hasValue()`;
+  throw new CompileError("invalid argument to has() macro: it must end in a field, as in has(a.b)");
+}
+
+/** What follows the `?` of an optional entry. */
+function marked(node: ASTNode): ASTNode | undefined {
+  return node.op === "?:" && node.args[0].args === OPTIONAL_MARK ? node.args[2] : undefined;
+}
+
+function list(items: readonly string[], { mixed }: Place): string {
+  return hook(mixed ? "mixedList" : "evenList", `[${items.join(", ")}]`);
+}
+
+/** Makes an entry an optional, in a literal that has optional entries. `or` refuses any other type. */
+function entry(node: ASTNode, optional: boolean, place: Place): string {
+  return optional ? `${write(node, place)}.or(optional.none())` : `optional.of(${write(node, place)})`;
+}
+
+function listLiteral(items: readonly ASTNode[], place: Place): string {
+  const optional = items.some(marked);
+  const sources = items.map((item) =>
+    optional ? entry(marked(item) ?? item, marked(item) !== undefined, place) : write(item, place),
+  );
+  return optional ? call("optional.unwrap", list(sources, place)) : list(sources, place);
+}
+
+// A map literal of cel-js turns its keys into strings, and drops `constructor`.
+function mapLiteral(entries: readonly (readonly [ASTNode, ASTNode])[], place: Place): string {
+  const optional = entries.some(([key]) => marked(key));
+  const keys = entries.map(([key]) => write(marked(key) ?? key, place));
+  const values = entries.map(([key, value]) =>
+    optional ? entry(value, marked(key) !== undefined, place) : write(value, place),
+  );
+  return call("@map", list(keys, place), list(values, place), String(optional));
+}
+
+function terms(node: ASTNode, op: "&&" | "||", place: Place): string {
+  if (node.op === op) return `${terms(node.args[0], op, place)} ${op} ${terms(node.args[1], op, place)}`;
+  return hook(op === "&&" ? "conjunct" : "disjunct", write(node, place));
+}
+
+function write(node: ASTNode, place: Place): string {
+  const of = (child: ASTNode): string => write(child, place);
+  const dotted = dottedName(node) ?? "";
+  if (TYPE_NAMES.has(dotted) && !place.bound.has(dotted)) return call("@type", `"${dotted}"`);
+  switch (node.op) {
+    case "value":
+      return `(${typeof node.args === "bigint" ? int(node.args) : node.input.slice(node.start, node.end)})`;
+    case "id":
+      return place.bound.get(node.args) ?? mangle(node.args);
+    case ".":
+    case ".?":
+      return field(...node.args, node.op === ".?", place);
+    case "[]":
+    case "[?]":
+      return hook("select", `${of(node.args[0])}${node.op.slice(0, -1)}${of(node.args[1])}]`);
+    case "list":
+      return listLiteral(node.args, place);
+    case "map":
+      return mapLiteral(node.args, place);
+    case "?:":
+      return `(${of(node.args[0])} ? ${hook("loose", of(node.args[1]))} : ${hook("loose", of(node.args[2]))})`;
+    case "&&":
+    case "||":
+      return `(${terms(node, node.op, place)})`;
+    case "!_":
+      return hook("step", `!${of(node.args)}`);
+    case "-_":
+      if (node.args.op === "value" && typeof node.args.args === "bigint") return int(-node.args.args);
+      return hook("made", `-${of(node.args)}`);
+    case "+":
+    case "-":
+    case "*":
+    case "/":
+    case "%":
+      return hook("made", node.args.map(of).join(` ${node.op} `));
+    case "==":
+    case "!=":
+      return hook("equality", invocation(node.op, node.args, place));
+    case "call": {
+      const [name, args] = node.args;
+      return name === "has" && args.length === 1 ? has(args[0], place) : invocation(name, args, place);
+    }
+    case "rcall": {
+      const [method, receiver, args] = node.args;
+      const qualified = `${dottedName(receiver)}.${method}`;
+      if (isRegistered(qualified) || BUILT_IN.has(qualified)) return invocation(qualified, args, place);
+      return (
+        rewriteComprehension(node, (child, bound) =>
+          write(child, { ...place, bound: new Map([...place.bound, ...bound]) }),
+        ) ?? invocation(`.${method}`, [receiver, ...args], place)
+      );
+    }
+    default:
+      return invocation(node.op, node.args, place);
+  }
+}
+
+/**
+ * The source that cel-js checks and evaluates in place of `tree`. It calls Belay's function where cel-js has none, or
+ * one that is wrong or unbounded, and has hooks that count the work.
+ */
+export function rewrite(tree: ASTNode, visit?: CallVisitor): string {
+  return write(tree, { bound: new Map(), visit });
+}
