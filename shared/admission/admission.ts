@@ -35,15 +35,18 @@ export interface Admission {
   stamp(call: Omit<Call, "budgetMs">): AdmissionResponse;
 }
 
+/** The first use of `performance` loads ten of Node's modules, which a cold start would wait for. */
+const uptimeMs = (): number => process.uptime() * 1000;
+
 /** Most reviews are decided at once, so the timer and the lookup are set up only when a guard waits. */
 function openCourt({ cluster, budgetMs }: Call, ports: AdmissionPorts): Court & { close(): void } {
-  const started = performance.now();
+  const started = uptimeMs();
   let deadline: { readonly signal: AbortSignal; readonly timer: NodeJS.Timeout } | undefined;
   let lookup: Promise<Reader> | undefined;
   function signal(): AbortSignal {
     if (!deadline) {
       const controller = new AbortController();
-      const timer = setTimeout(() => controller.abort(), Math.max(0, started + budgetMs - performance.now()));
+      const timer = setTimeout(() => controller.abort(), Math.max(0, started + budgetMs - uptimeMs()));
       deadline = { signal: controller.signal, timer };
     }
     return deadline.signal;
