@@ -74,6 +74,7 @@ describe("an expression", () => {
     const source = "l.map(i, x + i)";
     const inner = (name) => (name === "l" ? [7n] : 0n);
     const outer = (name) => (name === "l" ? [1n, 2n] : evaluate(source, inner, new Budget()).value[0]);
+    expect(evaluate(source, inner, new Budget())).toEqual({ value: [7n] });
     expect(evaluate(source, outer, new Budget())).toEqual({ value: [8n, 9n] });
   });
 
