@@ -108,14 +108,15 @@ export async function startStack(cluster, built) {
     token: kubeconfig.users[0].user.token,
     log: () => reconciler.log(),
     sweep: () => deliver(() => start("sweep").ask({}), 0),
-    /** Resolves once it has listed all that it watches. */
-    async startRelay(args) {
+    /** Resolves once it has listed all that it watches, `resource` among them. */
+    async startRelay(args, resource) {
       const [port] = await freePorts(1);
       const KUBECONFIG = join(folderWith({ config: await cluster.kubeconfigOf("relay") }), "config");
       const relay = startNode(args, { ...env, KUBECONFIG, BELAY_CLUSTER: "local", BELAY_HEALTH: String(port) });
       queue.length = 0;
       await relay.until("the relay beats", () => queue.some((event) => event["detail-type"] === "Relay heartbeat"));
-      return { ...relay, surveys: queue.flatMap(({ detail }) => detail.resync ?? []) };
+      await relay.until(`${resource} is listed`, () => queue.some(({ detail }) => detail.resync?.includes(resource)));
+      return relay;
     },
   };
 }

@@ -9,7 +9,7 @@ export async function* events() {
   const stack = await startStack(cluster, await buildAccess());
   const relay = await buildRelay();
   const add = (names) => cluster.addNamespaces(names, { team: "web" });
-  await stack.deliver(() => stack.startRelay(relay), 0);
+  await stack.deliver(() => stack.startRelay(relay, NAMESPACES), 0);
 
   async function oneMore(others, name) {
     await stack.deliver(() => add(others.map((n) => `team-${n}`)));
