@@ -166,7 +166,9 @@ function valueIn(document: Document.Parsed, start: number, refuse: Refuse): unkn
 }
 
 /** Reads YAML as Kubernetes does, and so JSON too. Empty documents are left out. */
-export function parseDocuments(text: string, file: string): SourceDocument[] {
+export function parseDocuments(source: string, file: string): SourceDocument[] {
+  // In YAML a lone CR ends a line too. The library would let a comment run on past it.
+  const text = source.replace(/\r(?!\n)/g, "\n");
   const documents: SourceDocument[] = [];
   const left = { values: MAX_VALUES, documents: MAX_DOCUMENTS };
   // JSON objects that follow one another, as jq prints them, are documents too.

@@ -1,6 +1,17 @@
+import * as v from "valibot";
 import { isRecord, type Manifest } from "../../shared/kube/object.ts";
-import type { SourceDocument } from "../config/documents.ts";
+import { namespaceSchema } from "../../shared/kube/selector.ts";
+import { parsed } from "../../shared/mistake.ts";
+import { located, type SourceDocument } from "../config/documents.ts";
 import { manifestIn } from "../config/entries.ts";
+
+/** What is misspelt here would match no policy, and so read as allowed. */
+const addressSchema = v.object({
+  apiVersion: v.pipe(v.string(), v.regex(/^([a-z0-9.-]+\/)?[a-z][a-z0-9-]*$/, "must be group/version, or v1")),
+  metadata: v.optional(
+    v.object({ namespace: v.optional(v.lazy((name) => (name === "" ? v.string() : namespaceSchema))) }),
+  ),
+});
 
 const STRING_MAPS = ["labels", "annotations"];
 
@@ -13,5 +24,7 @@ function withoutNulls(value: unknown, parent = ""): unknown {
 
 /** A manifest as the API server would decode it: a field that a template left empty is absent, and such a label is "". */
 export function decoded(document: SourceDocument): Manifest {
-  return manifestIn({ ...document, value: withoutNulls(document.value) });
+  const manifest = manifestIn({ ...document, value: withoutNulls(document.value) });
+  located([document], () => parsed(addressSchema, manifest));
+  return manifest;
 }

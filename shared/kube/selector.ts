@@ -18,7 +18,13 @@ export const NAMESPACE_NAME = "kubernetes.io/metadata.name";
 const NAME = "[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";
 const DNS_LABEL = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";
 export const LABEL_KEY = new RegExp(`^((?=[^/]{1,253}/)${DNS_LABEL}(\\.${DNS_LABEL})*/)?${NAME}$`);
+export const DNS_SUBDOMAIN = new RegExp(`^(?=.{1,253}$)${DNS_LABEL}(\\.${DNS_LABEL})*$`);
 export const LABEL_VALUE = new RegExp(`^(${NAME})?$`);
+
+export const namespaceSchema = v.pipe(
+  v.string(),
+  v.regex(new RegExp(`^(?=.{1,63}$)${DNS_LABEL}$`), "is not a valid namespace name"),
+);
 
 const labelKey = v.pipe(v.string(), v.regex(LABEL_KEY, "is not a valid label key"));
 const labelValue = v.pipe(v.string(), v.regex(LABEL_VALUE, "is not a valid label value"));

@@ -17,7 +17,7 @@ const TIME = "must be a time with its zone, such as 2027-03-01T00:00:00Z";
 /** An RFC 3339 time. A date alone is refused: it names neither a zone nor an end of the day. */
 export const timeSchema = v.pipe(
   v.string(TIME),
-  v.regex(/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/, TIME),
+  v.regex(/^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/, TIME),
   // Date.parse rolls 30 February over into March.
   v.check(
     (time) => !Number.isNaN(Date.parse(time)) && new Date(time.slice(0, 10)).toJSON()?.startsWith(time.slice(0, 10)),

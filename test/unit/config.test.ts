@@ -122,6 +122,13 @@ describe("a config", () => {
     expect(() => pickCluster(deployment, "prd")).toThrow("did you mean prod?");
   });
 
+  test("takes a time as PyYAML writes it", async () => {
+    const { deployment } = await projectOf([{ file: "p.yaml" }], {
+      "p.yaml": `${ACCESS}  expires: 2027-03-01 01:00:00+01:00\n`,
+    });
+    expect(Date.parse(deployment.policies[0].policy.expires)).toBe(Date.UTC(2027, 2, 1));
+  });
+
   test("may use one pack twice, for different clusters", async () => {
     const clusters = ["a", "b"].map((name) => ({ name, labels: { name } }));
     const policies = ["a", "b"].map((name) => ({ pack: "rancher", clusterSelector: { matchLabels: { name } } }));
@@ -136,6 +143,7 @@ describe("a config", () => {
     const saved = (text) => `\uFEFF# saved on Windows\n---\n---\n${text}---\n# the end\n`.replaceAll("\n", "\r\n");
     const clean = await revision(config, ACCESS);
     expect(await revision(saved(config), saved(ACCESS))).toBe(clean);
+    expect(await revision(config, `# a comment first\n${ACCESS}`.replaceAll("\n", "\r"))).toBe(clean);
     expect(await revision(`${config}clusters: [{name: a}]\n`, ACCESS)).toBe(clean);
     expect(await revision(config, ACCESS.replace("Group", "User"))).not.toBe(clean);
     expect(await revision(`${config}    mode: warn\n`, ACCESS)).not.toBe(clean);

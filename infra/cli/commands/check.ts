@@ -1,6 +1,8 @@
+import * as v from "valibot";
 import { createAdmission } from "../../../shared/admission/admission.ts";
 import { type AdmissionResponse, parseReview, type Review, replyTo } from "../../../shared/admission/review.ts";
 import { isRecord, type Manifest, qualifiedName } from "../../../shared/kube/object.ts";
+import { namespaceSchema } from "../../../shared/kube/selector.ts";
 import { Mistake } from "../../../shared/mistake.ts";
 import type { AdmissionRequest } from "../../../shared/policy/guard.ts";
 import { itemsOf, located, readDocuments, type SourceDocument } from "../../config/documents.ts";
@@ -24,7 +26,9 @@ async function readAll(files: readonly string[]): Promise<SourceDocument[]> {
 }
 
 function isReview({ value }: SourceDocument): boolean {
-  return isRecord(value) && value.kind === "AdmissionReview";
+  return (
+    isRecord(value) && (value.kind === "AdmissionReview" || String(value.apiVersion).startsWith("admission.k8s.io/"))
+  );
 }
 
 function printVerdict(document: SourceDocument, request: AdmissionRequest, response: AdmissionResponse): void {
@@ -68,6 +72,7 @@ export default defineCommand<Flags>({
   async run(files, flags) {
     if ([...files, ...(flags.with ?? [])].filter((file) => file === "-").length > 1)
       throw new Mistake("standard input can be read only once");
+    if (!v.is(v.optional(namespaceSchema), flags.namespace)) throw new Mistake("-n is not a valid namespace name");
     const { deployment } = await loadProject(flags.config);
     // Where no policy is chosen by cluster, every cluster gives the same verdicts.
     const uniform = deployment.policies.every(({ clusterSelector }) => !clusterSelector);

@@ -1,12 +1,8 @@
 import * as v from "valibot";
 import { isRecord } from "../../kube/object.ts";
-import { labelSelectorSchema, labelsSchema } from "../../kube/selector.ts";
+import { DNS_SUBDOMAIN, labelSelectorSchema, labelsSchema, namespaceSchema } from "../../kube/selector.ts";
 import { RBAC_GROUP, subjectSchema } from "../../kube/subjects.ts";
 import { timeSchema } from "../../policy/duration.ts";
-
-const DNS_LABEL = "[a-z0-9]([a-z0-9-]*[a-z0-9])?";
-const NAMESPACE = new RegExp(`^(?=.{1,63}$)${DNS_LABEL}$`);
-const ACCOUNT = new RegExp(`^(?=.{1,253}$)${DNS_LABEL}(\\.${DNS_LABEL})*$`);
 
 /** RBAC takes any name that fits in a URL path, such as `system:aggregate-to-view`. */
 const rbacName = v.pipe(
@@ -18,11 +14,11 @@ const subject = v.pipe(
   subjectSchema,
   v.check(({ apiGroup }) => !apiGroup || apiGroup === RBAC_GROUP, `its apiGroup must be ${RBAC_GROUP}, or left out`),
   v.check(
-    ({ kind, name }) => kind !== "ServiceAccount" || ACCOUNT.test(name),
+    ({ kind, name }) => kind !== "ServiceAccount" || DNS_SUBDOMAIN.test(name),
     "its name is not a valid ServiceAccount name",
   ),
   v.check(
-    ({ kind, namespace }) => kind !== "ServiceAccount" || !namespace || NAMESPACE.test(namespace),
+    ({ kind, namespace }) => kind !== "ServiceAccount" || !namespace || v.is(namespaceSchema, namespace),
     "its namespace is not a valid namespace name",
   ),
 );
@@ -42,7 +38,7 @@ export const accessSchema = v.strictObject({
       kind: v.picklist(["Role", "ClusterRole"]),
       name: rbacName,
     }),
-    namespaces: v.optional(v.array(v.pipe(v.string(), v.regex(NAMESPACE, "is not a valid namespace name")))),
+    namespaces: v.optional(v.array(namespaceSchema)),
     namespaceSelector: v.optional(labelSelectorSchema),
     clusterWide: v.optional(v.boolean(), false),
     expires: v.optional(timeSchema),
