@@ -4,7 +4,7 @@ import { type BuildOptions, build, type Metafile } from "esbuild";
 import { zipSync } from "fflate";
 import { Mistake, messageOf } from "../../shared/mistake.ts";
 import type { Project } from "../config/load.ts";
-import { admissionOnly } from "./admission-only.ts";
+import { admissionBuilds } from "./admission.ts";
 import { entryPoint, type FunctionName } from "./entry-points.ts";
 import { BUNDLING, PACKAGE_ROOT } from "./esbuild.ts";
 
@@ -25,7 +25,7 @@ export function outputFolder(config: string): string {
   return resolve(dirname(config), ".belay");
 }
 
-function startupOf({ outputs }: Metafile): Metafile["outputs"][string][] {
+function startupOf(outputs: Metafile["outputs"]): Metafile["outputs"][string][] {
   const paths = new Set(Object.keys(outputs).filter((path) => basename(path) === INDEX));
   for (const path of paths) {
     for (const { path: next, kind } of outputs[path]?.imports ?? []) if (kind === "import-statement") paths.add(next);
@@ -33,32 +33,37 @@ function startupOf({ outputs }: Metafile): Metafile["outputs"][string][] {
   return [...paths].flatMap((path) => outputs[path] ?? []);
 }
 
-async function bundle(folder: string, options: BuildOptions): Promise<Bundle & { files: Map<string, Uint8Array> }> {
+/** Writes the outputs of `builds` to one folder. */
+async function bundle(folder: string, builds: BuildOptions[]): Promise<Bundle & { files: Map<string, Uint8Array> }> {
   const root = dirname(dirname(folder));
-  const { outputFiles, metafile } = await build({
-    ...BUNDLING,
-    ...options,
-    absWorkingDir: root,
-    outdir: folder,
-    entryNames: "index",
-    outExtension: { ".js": ".mjs" },
-    minify: true,
-    splitting: true,
-    metafile: true,
-    write: false,
-  }).catch((error: unknown) => {
+  const results = await Promise.all(
+    builds.map((options) =>
+      build({
+        ...BUNDLING,
+        entryNames: "index",
+        ...options,
+        absWorkingDir: root,
+        outdir: folder,
+        outExtension: { ".js": ".mjs" },
+        minify: true,
+        splitting: true,
+        metafile: true,
+        write: false,
+      }),
+    ),
+  ).catch((error: unknown) => {
     throw new Mistake(`${basename(folder)} cannot be bundled: ${messageOf(error)}`);
   });
+  const outputFiles = results.flatMap((result) => result.outputFiles);
   const files = new Map(outputFiles.map(({ path, contents }) => [basename(path), contents]));
   await mkdir(folder, { recursive: true });
   await Promise.all([...files].map(([name, contents]) => writeFile(join(folder, name), contents)));
-  const startup = startupOf(metafile);
-  const sum = (outputs: readonly { bytes: number }[]): number => outputs.reduce((all, { bytes }) => all + bytes, 0);
+  const startup = results.flatMap(({ metafile }) => startupOf(metafile.outputs));
   return {
     folder,
     files,
-    bytes: sum(Object.values(metafile.outputs)),
-    startupBytes: sum(startup),
+    bytes: [...files.values()].reduce((sum, { length }) => sum + length, 0),
+    startupBytes: startup.reduce((sum, { bytes }) => sum + bytes, 0),
     startupSources: startup.flatMap(({ inputs }) =>
       Object.entries(inputs).flatMap(([path, { bytesInOutput }]) => (bytesInOutput > 0 ? resolve(root, path) : [])),
     ),
@@ -69,10 +74,9 @@ async function bundle(folder: string, options: BuildOptions): Promise<Bundle & {
 export async function bundleFunction(project: Project, name: FunctionName): Promise<Bundle> {
   const folder = join(outputFolder(project.file), name);
   await Promise.all([folder, `${folder}.zip`].map((path) => rm(path, { recursive: true, force: true })));
-  const { files, ...written } = await bundle(folder, {
-    stdin: { contents: entryPoint(project, name), resolveDir: PACKAGE_ROOT },
-    plugins: name === "admission" ? [admissionOnly(new Set(project.inputs))] : [],
-  });
+  const main = { stdin: { contents: entryPoint(project, name), resolveDir: PACKAGE_ROOT } };
+  const builds = name === "admission" ? admissionBuilds(main, new Set(project.inputs)) : [main];
+  const { files, ...written } = await bundle(folder, builds);
   await writeFile(
     `${folder}.zip`,
     zipSync(Object.fromEntries([...files].sort(([a], [b]) => (a < b ? -1 : 1))), ZIP_ENTRY),
@@ -84,7 +88,7 @@ export async function bundleFunction(project: Project, name: FunctionName): Prom
 export async function bundleRelay(config: string): Promise<Bundle> {
   const folder = join(outputFolder(config), "relay");
   await rm(folder, { recursive: true, force: true });
-  const { files: _, ...written } = await bundle(folder, { entryPoints: [`${PACKAGE_ROOT}infra/relay/container.ts`] });
+  const { files: _, ...written } = await bundle(folder, [{ entryPoints: [`${PACKAGE_ROOT}infra/relay/container.ts`] }]);
   await copyFile(`${PACKAGE_ROOT}infra/relay/Dockerfile`, join(folder, "Dockerfile"));
   return written;
 }

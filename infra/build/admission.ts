@@ -1,12 +1,15 @@
 import { readFile } from "node:fs/promises";
-import { type Plugin, transform } from "esbuild";
+import { basename, join } from "node:path";
+import { type BuildOptions, type Plugin, transform } from "esbuild";
+import { PACKAGE_ROOT } from "./esbuild.ts";
 import { stripForAdmission } from "./strip.ts";
 
+const ADAPTERS = ["telemetry", "eks", "secret"].map((name) => join(PACKAGE_ROOT, "functions", "aws", `${name}.ts`));
 const PACKAGE = /^[^./]/;
 const RESOLVING = "asked by admission-only";
 
 /** Keeps what only a cleanup or a sync uses, in users' own `files`, out of the admission function. */
-export function admissionOnly(files: ReadonlySet<string>): Plugin {
+function admissionOnly(files: ReadonlySet<string>): Plugin {
   const importedByName = new Map<string, ReadonlySet<string>>();
   return {
     name: "admission-only",
@@ -28,4 +31,26 @@ export function admissionOnly(files: ReadonlySet<string>): Plugin {
       });
     },
   };
+}
+
+const adaptersApart: Plugin = {
+  name: "adapters-apart",
+  setup(build) {
+    build.onResolve({ filter: /^\..*\.ts$/ }, ({ path, resolveDir, kind }) =>
+      kind === "dynamic-import" && ADAPTERS.includes(join(resolveDir, path))
+        ? { path: `./${basename(path, ".ts")}.mjs`, external: true }
+        : undefined,
+    );
+  },
+};
+
+/**
+ * The AWS adapters, which admission loads on demand, are a build of their own. In one build, whatever they share with
+ * a user's cleanup would count as used, and be loaded at start-up.
+ */
+export function admissionBuilds(main: BuildOptions, files: ReadonlySet<string>): BuildOptions[] {
+  return [
+    { ...main, plugins: [admissionOnly(files), adaptersApart] },
+    { entryPoints: ADAPTERS, entryNames: "[name]" },
+  ];
 }
