@@ -32,7 +32,7 @@ export default defineConfig({
       suite("conformance", 120),
       suite("cluster", 120, ["test/support/setup.ts"]),
       suite("simulation", 300),
-      suite("aws", 300),
+      suite("aws", 300, ["test/support/setup.ts", "test/support/aws-setup.ts"]),
     ],
   },
 });

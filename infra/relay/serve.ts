@@ -26,7 +26,9 @@ export async function serveRelay({ cluster, bus, health, ...kube }: RelaySetting
   const relay = startRelay({ cluster, connection, publish: busPublisher(bus), report });
   try {
     const server = health === undefined ? undefined : await serveHealth(health, relay.troubles);
-    report({ type: "relay", cluster, message: `publishing to ${bus}` });
+    const address = server?.address();
+    const where = address && typeof address === "object" ? `; health on port ${address.port}` : "";
+    report({ type: "relay", cluster, message: `publishing to ${bus}${where}` });
     await signalled;
     server?.close().closeAllConnections();
     await eventually(relay.drained, DRAIN_MS);

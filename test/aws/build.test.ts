@@ -1,0 +1,171 @@
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it } from "vitest";
+import { bundleFunction } from "../../infra/build/bundle.ts";
+import { loadProject } from "../../infra/config/load.ts";
+import { hashOf } from "../../infra/config/tokens.ts";
+import { routeGuards } from "../../shared/admission/routes.ts";
+import { describeAws, serviceWith } from "../support/aws.ts";
+import { belay } from "../support/cli.ts";
+import { httpEvent, reviewOf, startLambda } from "../support/lambda.ts";
+import { accessFor, GUARD, HOLD } from "../support/policies.ts";
+
+const clusters = [
+  { name: "east", labels: { env: "prod" }, tokenSha256: [hashOf("east-old"), hashOf("east-new")] },
+  { name: "west", tokenSha256: [hashOf("west-token")] },
+];
+
+async function built(policies, files = {}, name = "admission") {
+  const project = await loadProject(
+    join(serviceWith({ "belay.yaml": { clusters, policies }, ...files }), "belay.yaml"),
+  );
+  const bundle = await bundleFunction(project, name);
+  return { project, ...bundle, zip: readFileSync(`${bundle.folder}.zip`) };
+}
+
+const matching = (sources, pattern) => sources.filter((path) => pattern.test(path));
+
+async function verdict(lambda, path, metadata) {
+  const { statusCode, body } = await lambda.invoke(httpEvent(`/clusters/${path}`, reviewOf(metadata)));
+  return statusCode === 200 ? JSON.parse(body).response : statusCode;
+}
+
+describe("the bundles", () => {
+  it("start admission with no CEL, SDK, logger or Kubernetes client, given five packs and a Hold", async () => {
+    const packs = ["kubefleet", "rancher", "rbac", "argocd", "solar"].map((pack) => ({ pack }));
+    const { startupSources } = await built([...packs, { file: "p.yaml" }], { "p.yaml": [HOLD, accessFor("ann")] });
+    expect(matching(startupSources, /packs\/kubefleet/)).not.toEqual([]);
+    expect(matching(startupSources, /\/cel\/|cel-js|re2js|@aws-|@smithy|@kubernetes|\/reconcile\/|\/kinds\//)).toEqual(
+      [],
+    );
+  });
+
+  it("load CEL once a hold has a `when`", async () => {
+    const hold = { ...HOLD, spec: { ...HOLD.spec, match: { resources: ["v1/configmaps"], when: "true" } } };
+    const { startupSources } = await built([{ file: "p.yaml" }], { "p.yaml": hold });
+    expect(matching(startupSources, /cel-js/)).not.toEqual([]);
+  });
+
+  it("give the sweep no policy's code, and are the same zip each time", async () => {
+    const build = () => built([{ pack: "rbac" }, { file: "p.yaml" }], { "p.yaml": HOLD }, "sweep");
+    const [first, second] = [await build(), await build()];
+    expect(matching(first.startupSources, /\/packs\/|\/kinds\/|\/cel\//)).toEqual([]);
+    expect(first.zip.equals(second.zip)).toBe(true);
+  });
+
+  it("are built from belay.<stage>.yaml where there is one, and say what will not work", async () => {
+    const cwd = serviceWith({
+      "belay.yaml": "policies: 7",
+      "belay.prod.yaml": { name: "fleet", policies: [{ pack: "rancher" }] },
+    });
+    const mistake = await belay(["build", "--stage", "test"], { cwd });
+    expect(mistake).toMatchObject({ code: 2, stderr: expect.stringContaining("belay.yaml:1: policies") });
+    expect(existsSync(join(cwd, ".belay"))).toBe(false);
+    const { stdout } = await belay(["build", "--stage", "prod", "-o", "json"], { cwd });
+    expect(JSON.parse(stdout).warnings).toEqual([
+      expect.stringContaining("no token"),
+      expect.stringContaining("no `connect`"),
+    ]);
+    expect(JSON.parse(readFileSync(join(cwd, ".belay/stack.json"))).provider.stackName).toBe("fleet-prod");
+  });
+});
+
+describeAws("the admission function, from its zip", () => {
+  it("takes either token of a rotation, and no other cluster's", async () => {
+    const lambda = startLambda((await built([{ file: "g.ts" }], { "g.ts": GUARD })).zip);
+    const ask = (path) => verdict(lambda, `${path}/validate`, { name: "fine" });
+    for (const path of ["east/east-old", "east/east-new", "west/west-token"])
+      expect(await ask(path)).toMatchObject({ allowed: true });
+    for (const path of ["west/east-new", "east/west-token", `west/${hashOf("west-token")}`])
+      expect(await ask(path)).toBe(403);
+    await expect.poll(() => lambda.lines.filter(({ type }) => type === "rejected")).toHaveLength(3);
+    expect(JSON.stringify(lambda.lines)).not.toMatch(/east-new|west-token/);
+  });
+
+  it("has logged a denial and its metric when it replies, and logs an allow only at debug level", async () => {
+    const { zip } = await built([{ file: "g.ts", clusterSelector: { matchLabels: { env: "prod" } } }], {
+      "g.ts": GUARD,
+    });
+    const lambda = startLambda(zip);
+    await verdict(lambda, "east/east-new/validate", { name: "fine" });
+    expect(await verdict(lambda, "west/west-token/validate", { name: "forbidden" })).toMatchObject({ allowed: true });
+    expect(lambda.lines).toEqual([]);
+    await verdict(lambda, "east/east-new/validate", { name: "forbidden" });
+    const about = { cluster: "east", policy: "no-forbidden", requestUid: "uid-forbidden", service: "belay-test" };
+    expect(lambda.lines).toMatchObject([
+      { ...about, type: "denied", user: "alice", message: "that name is taken" },
+      { ...about, Denials: 1, _aws: { CloudWatchMetrics: [{ Namespace: "Belay", Dimensions: [["service"]] }] } },
+    ]);
+    const debug = startLambda(zip, { POWERTOOLS_LOG_LEVEL: "DEBUG" });
+    await verdict(debug, "east/east-new/validate", { name: "fine" });
+    expect(debug.lines).toMatchObject([{ level: "DEBUG", type: "allowed" }]);
+  });
+
+  it("allows with its logger's chunk deleted, and so never loaded it", async () => {
+    const lambda = startLambda((await built([{ file: "g.ts" }], { "g.ts": GUARD })).zip);
+    rmSync(join(lambda.folder, "telemetry.mjs"));
+    expect(await verdict(lambda, "east/east-new/validate", { name: "fine" })).toMatchObject({ allowed: true });
+  });
+
+  it("numbers its routes as the installed webhooks do, and stamps a hold whose code it lacks", async () => {
+    const refuser = (name) =>
+      `guard({ name: "${name}", match: { resources: ["v1/configmaps"] }, skipCallers: { users: ["${name}"] }, decide: () => deny("${name}") })`;
+    const file = (...names) => `import { deny, guard } from "belay"; export default [${names.map(refuser)}];`;
+    const { project, zip } = await built(
+      [{ file: "z.ts" }, { file: "p.yaml" }, { pack: "kubefleet" }, { file: "a.ts" }],
+      {
+        "z.ts": file("z1", "z2"),
+        "a.ts": file("a1"),
+        "p.yaml": [accessFor("ann"), HOLD],
+      },
+    );
+    const lambda = startLambda(zip);
+    for (const name of ["z1", "z2", "a1"]) {
+      const { route } = routeGuards(project.deployment).find(({ placed }) => placed.policy.name === name);
+      expect((await verdict(lambda, `west/west-token/validate/${route}`, { name: "x" })).status.message).toBe(name);
+    }
+    const { patch } = await verdict(lambda, "west/west-token/mutate/in-use", { name: "x", labels: { held: "true" } });
+    expect(atob(patch)).toContain("belay.dev/in-use");
+  });
+
+  const mixed = {
+    "mixed.ts": `
+      import { STSClient, GetCallerIdentityCommand } from "@aws-sdk/client-sts";
+      import { deny, guard, hold as keep } from "belay";
+      import heavy from "heavy";
+      import "polyfill";
+      import { empty, names, reserve } from "./bucket.ts";
+      const sts = new STSClient({});
+      const helper = heavy();
+      const unread = reserve("forbidden");
+      export default [
+        guard({ name: "g", match: { resources: ["v1/configmaps"] }, decide: () => deny(names.join() + globalThis.filled) }),
+        keep({
+          name: "h",
+          match: { resources: ["v1/configmaps"] },
+          when: ({ metadata }) => metadata?.name === "wanted",
+          async cleanup() { await sts.send(new GetCallerIdentityCommand({})); await empty(helper); },
+        }),
+      ];`,
+    "bucket.ts": `
+      import { DeleteBucketCommand, S3Client } from "@aws-sdk/client-s3";
+      export const s3 = new S3Client();
+      export const names: string[] = [];
+      export const reserve = (name: string) => names.push(name);
+      export const empty = (Bucket: string) => s3.send(new DeleteBucketCommand({ Bucket }));`,
+    "node_modules/heavy/index.js": "globalThis.weight = 1; module.exports = () => 'bucket';",
+    "node_modules/polyfill/index.js": "globalThis.filled = '!';",
+  };
+  const CLEANUP_ONLY = /@aws-sdk|@smithy|\/heavy\//;
+
+  it("leaves out what only a cleanup imports or constructs, and keeps the side effects that a guard relies on", async () => {
+    const { startupSources, zip } = await built([{ file: "mixed.ts" }], mixed);
+    expect(matching(startupSources, CLEANUP_ONLY)).toEqual([]);
+    const lambda = startLambda(zip);
+    expect((await verdict(lambda, "west/west-token/validate", { name: "x" })).status.message).toBe("forbidden!");
+    expect(await verdict(lambda, "west/west-token/mutate/h", { name: "wanted" })).toHaveProperty("patch");
+    expect(await verdict(lambda, "west/west-token/mutate/h", { name: "other" })).not.toHaveProperty("patch");
+    const reconcile = await built([{ file: "mixed.ts" }], mixed, "reconcile");
+    for (const part of [/client-s3/, /\/heavy\//]) expect(matching(reconcile.startupSources, part)).not.toEqual([]);
+  });
+});
