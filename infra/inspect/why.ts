@@ -83,9 +83,9 @@ export async function explain(
 
   async function holdCause(hold: Hold, held: Stored, path: readonly string[]): Promise<Cause> {
     const text = `Belay's hold ${hold.name} (${hold.finalizer})${hold.maxHold ? `, for at most ${hold.maxHold}` : ""}`;
+    let whole = held.object;
     try {
-      const whole =
-        (await reader.get(held.resource, held.object.metadata.name, held.object.metadata.namespace)) ?? held.object;
+      whole = (await reader.get(held.resource, whole.metadata.name, whole.metadata.namespace)) ?? whole;
       const blockers = await blockersOf(pass, hold, whole, reader);
       if (blockers.length === 0 && isTerminating(whole)) {
         advice.add(
@@ -103,7 +103,7 @@ export async function explain(
       return {
         type: "hold",
         text,
-        causes: [note(withoutSecrets(`its blockers cannot be read: ${messageOf(error)}`, root.object))],
+        causes: [note(`its blockers cannot be read: ${withoutSecrets(messageOf(error), whole)}`)],
       };
     }
   }

@@ -203,6 +203,18 @@ describeCluster("a finalizer's life", () => {
     expect(JSON.stringify(belay.reports)).not.toContain("hunter2");
   });
 
+  test("a Secret's short values are neither shown nor spelt out by what is blanked around them", async () => {
+    const blockers = '(secret) => [blockedBy("v1/secrets", secret, "the pin " + atob(secret.data.pin) + " is in use")]';
+    await cluster.belay(coded(`{ name: "pins", match: { resources: ["v1/secrets"] }, blockers: ${blockers} }`));
+    const namespace = await cluster.namespace();
+    const stringData = { pin: "1234", letter: "s", user: "app" };
+    const secret = await cluster.create(manifest("v1", "Secret", { name: "app", namespace }, { stringData }));
+    await cluster.remove(secret);
+    await expect
+      .poll(async () => (await cluster.events(secret)).find(({ reason }) => reason === "Held")?.note)
+      .toBe(`Hold pins waits on secrets ${namespace}/app (the pin <secret> is in use)`);
+  });
+
   test("a blocker in a version that the cluster does not serve is unknown, not absent", async () => {
     await cluster.installCrds([openCrd("example.com", "Gate", { versions: ["v2"] })]);
     const belay = await cluster.belay(

@@ -6,6 +6,7 @@ import { sameResource } from "../../kube/resource.ts";
 import type { Reader } from "../../kube/view.ts";
 import type { Blocker, Hold } from "../../policy/hold.ts";
 import { targetsOf } from "../../policy/policy.ts";
+import { withoutSecrets } from "../notices.ts";
 import { describeKey, type Pass, viewFor } from "../pass.ts";
 import { keyOf, type Stored, type Write } from "../write.ts";
 
@@ -29,7 +30,7 @@ export async function blockersOf(
   if (!hold.blockers) return [];
   const blockers: unknown = await beforeAbort(hold.blockers(object, viewFor(pass, hold, reader)), pass.client.signal);
   if (!v.is(blockersSchema, blockers)) throw new Error("`blockers` must return a list of blockedBy(…) or { why }");
-  return blockers;
+  return blockers.map(({ why, on }) => ({ why: withoutSecrets(why, object), on }));
 }
 
 export function describeBlocker({ why, on }: Blocker): string {

@@ -35,7 +35,7 @@ export async function nextStep(
 }
 
 async function wait(pass: Pass, held: Stored, blockers: readonly Blocker[], reader: Reader): Promise<void> {
-  const why = withoutSecrets(`waits on ${describeBlockers(blockers)}`, held.object);
+  const why = `waits on ${describeBlockers(blockers)}`;
   reportWait(pass, held, why);
   const unblock = unblockOwners(held, blockers);
   if (unblock) await perform(pass, unblock);
@@ -59,7 +59,7 @@ async function keptOnFailure<T>(pass: Pass, held: Stored, step: "blockers" | "cl
   try {
     return await work;
   } catch (error) {
-    const why = withoutSecrets(`stays held, since its ${step} failed: ${messageOf(error)}`, held.object);
+    const why = `stays held, since its ${step} failed: ${withoutSecrets(messageOf(error), held.object)}`;
     reportWait(pass, held, why);
     const reason = step === "cleanup" ? "CleanupFailed" : "BlockersUnknown";
     await notify(pass, held.object, { type: "Warning", reason, note: `Hold ${pass.policy}: it ${why}` });
@@ -71,9 +71,9 @@ async function keptOnFailure<T>(pass: Pass, held: Stored, step: "blockers" | "cl
 async function releaseOverdue(pass: Pass, hold: Hold, held: Stored, reader: Reader): Promise<void> {
   const failure = await beforeAbort(cleanUp(pass, hold, held, reader), AbortSignal.timeout(10_000)).then(
     () => "",
-    (error: unknown) => `; its cleanup failed: ${messageOf(error)}`,
+    (error: unknown) => `; its cleanup failed: ${withoutSecrets(messageOf(error), held.object)}`,
   );
-  const why = withoutSecrets(`held for longer than maxHold (${hold.maxHold})${failure}`, held.object);
+  const why = `held for longer than maxHold (${hold.maxHold})${failure}`;
   await perform(pass, removeFinalizers(held, [hold.finalizer], why));
   await notify(pass, held.object, {
     type: "Warning",
