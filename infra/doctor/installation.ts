@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
-import { policiesFor } from "../../shared/config/deployment.ts";
+import { type Rule, rulesOf } from "../../shared/admission/matching.ts";
+import { isKind, policiesFor } from "../../shared/config/deployment.ts";
 import { type ClusterRecord, readStatus } from "../../shared/install/record.ts";
 import { isRecord } from "../../shared/kube/object.ts";
-import { groupResource } from "../../shared/kube/resource.ts";
+import { apiVersionOf, groupResource } from "../../shared/kube/resource.ts";
 import { readsOf } from "../../shared/policy/policy.ts";
 import type { Site } from "../../shared/reconcile/cluster-work.ts";
 import { satisfies } from "../../shared/reconcile/sync/drift.ts";
@@ -42,7 +43,26 @@ export async function checkRights({ client, deployment, cluster }: Site, record:
   return { status: "fail", message: some(rights), fix: INSTALL };
 }
 
-export async function checkResources({ client, deployment, cluster }: Site): Promise<Outcome> {
+/** A guard may name a resource in several groups and versions, of which a cluster need serve only one. */
+async function unguarded({ client, deployment, cluster }: Site): Promise<string[]> {
+  async function isServed({ group, version, plural }: Rule): Promise<boolean> {
+    if (group === "*" || plural === "*") return true;
+    const resource = `${group}/${version === "*" ? "v1" : version}/${plural}`;
+    const served = await client.describe(resource);
+    return served !== undefined && (version === "*" || served.apiVersion === apiVersionOf({ group, version }));
+  }
+  const missing = new Set<string>();
+  for (const { policy } of policiesFor(deployment, cluster).filter(isKind("guard"))) {
+    const rules = rulesOf(policy);
+    const served = await Promise.all(rules.map(isServed));
+    const guarded = new Set(rules.filter((_, at) => served[at]).map(({ plural }) => plural));
+    for (const rule of rules) if (!guarded.has(rule.plural)) missing.add(`${apiVersionOf(rule)}/${rule.plural}`);
+  }
+  return [...missing];
+}
+
+export async function checkResources(site: Site): Promise<Outcome> {
+  const { client, deployment, cluster } = site;
   const resources = [...new Set(policiesFor(deployment, cluster).flatMap(({ policy }) => readsOf(policy)))];
   const served = await Promise.all(resources.map((resource) => client.describe(resource)));
   const moved = resources.flatMap((resource, at) =>
@@ -50,12 +70,13 @@ export async function checkResources({ client, deployment, cluster }: Site): Pro
   );
   if (moved.length > 0) return { status: "fail", message: some(moved), fix: "name a served version in the policy" };
   const absent = resources.filter((_, at) => !served[at]).map(groupResource);
-  if (absent.length === 0) return { status: "ok", message: "every resource that the policies read is served" };
-  return {
-    status: "warn",
-    message: `not installed, so taken to have no objects: ${some(absent)}`,
-    fix: "install the CRDs, or mend the names",
-  };
+  const unasked = await unguarded(site);
+  const gaps = [
+    ...(absent.length > 0 ? [`not installed, so taken to have no objects: ${some(absent)}`] : []),
+    ...(unasked.length > 0 ? [`not served, so never guarded: ${some(unasked)}`] : []),
+  ];
+  if (gaps.length === 0) return { status: "ok", message: "every resource that the policies name is served" };
+  return { status: "warn", message: gaps.join("; "), fix: "install the CRDs, or mend the names" };
 }
 
 /** A selector or a condition that someone added narrows a webhook, so here what is left out must be absent. */

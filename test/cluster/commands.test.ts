@@ -79,6 +79,38 @@ describeCluster("the commands that look at a cluster", () => {
     expect(stdout).not.toContain(btoa("hunter2"));
   });
 
+  test("plan is empty where the server only respelt stringData and quantities, and not where they differ", async () => {
+    const namespace = await cluster.namespace();
+    const config = (password, cpu, size) =>
+      configOf([], {
+        "policies/basics.ts": `import { sync } from "belay";
+          const object = (kind, body) => ({ apiVersion: "v1", kind, metadata: { name: "b", namespace: "${namespace}" }, ...body });
+          export default sync({ name: "basics", owns: ["v1/secrets", "v1/resourcequotas", "v1/configmaps"], desired: () => ({ objects: [
+            object("Secret", { data: { user: "YQ==" }, stringData: { password: "${password}" } }),
+            object("ResourceQuota", { spec: { hard: { cpu: "${cpu}", memory: "1024Mi", pods: 10 } } }),
+            object("ConfigMap", { data: { limits: "${size}" } }) ] }) });`,
+      });
+    const running = await cluster.belay(loadProject(config("é", "0.5", "1k")));
+    expect(running.reports.filter(({ type }) => type === "problem")).toEqual([]);
+    expect((await cluster.get("v1/secrets", "b", namespace)).data).toEqual({ user: "YQ==", password: "w6k=" });
+    expect((await cli(config("é", "0.5", "1k"), "plan")).stderr).toBe("No changes\n");
+    expect((await cli(config("e", "0.6", "1000"), "plan")).stdout.match(/^update/gm)).toHaveLength(3);
+  });
+
+  test("doctor names a guard's resource that the API server does not serve, and so never asks about", async () => {
+    const resources = ["v1/configmap", "apps/v1beta1/deployments", "batch/v1beta1/jobs", "batch/v1/jobs", "*/*/pods"];
+    const config = configOf([], {
+      "policies/g.ts": `import { allow, guard } from "belay";
+        export default guard({ name: "g", match: { resources: ${JSON.stringify(resources)} }, decide: () => allow() });`,
+    });
+    await cluster.belay(loadProject(config));
+    const findings = JSON.parse((await cli(config, "doctor", "-o", "json")).stdout);
+    expect(findings.find(({ link }) => link === "resources")).toMatchObject({
+      status: "warn",
+      message: "not served, so never guarded: v1/configmap, apps/v1beta1/deployments",
+    });
+  });
+
   test("why shows a namespace's contents, holds, blockers and other finalizers as a tree, and what to do", async () => {
     const config = configOf(HOLD);
     await cluster.belay(loadProject(config));

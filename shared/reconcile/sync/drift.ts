@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { MergePatch } from "../../kube/client.ts";
 import { isRecord, type KubeObject, type NamedManifest, ownValue } from "../../kube/object.ts";
+import { canonicalQuantity } from "../../kube/quantity.ts";
 import { parseResource } from "../../kube/resource.ts";
 import { RBAC_GROUP, subjectKey } from "../../kube/subjects.ts";
 import { isBinding, subjectsOf } from "../write.ts";
@@ -23,8 +24,17 @@ export function withoutNulls(value: Readonly<Record<string, unknown>>): Record<s
   return Object.fromEntries(fields.map(([key, child]) => [key, isRecord(child) ? withoutNulls(child) : child]));
 }
 
+/** The maps whose values the API server stores in its own spelling, `0.5` as `500m`. */
+const QUANTITY_MAPS = new Set(["limits", "requests", "hard", "default", "defaultRequest", "min", "max", "capacity"]);
+
+function sameQuantity(actual: unknown, wanted: unknown): boolean {
+  if (typeof actual !== "string" || (typeof wanted !== "string" && typeof wanted !== "number")) return false;
+  const amount = canonicalQuantity(actual);
+  return amount !== undefined && amount === canonicalQuantity(String(wanted));
+}
+
 /** Whether `actual` has all that `wanted` declares. What the server or others added to a map does not count. */
-export function satisfies(actual: unknown, wanted: unknown): boolean {
+export function satisfies(actual: unknown, wanted: unknown, field = ""): boolean {
   if (wanted === undefined) return true;
   if (wanted === null) return actual == null;
   if (Array.isArray(wanted)) {
@@ -35,7 +45,11 @@ export function satisfies(actual: unknown, wanted: unknown): boolean {
   }
   if (!isRecord(wanted)) return actual === wanted;
   const fields = actual ?? {};
-  return isRecord(fields) && Object.entries(wanted).every(([key, child]) => satisfies(ownValue(fields, key), child));
+  if (!isRecord(fields)) return false;
+  return Object.entries(wanted).every(([key, child]) => {
+    const value = ownValue(fields, key);
+    return satisfies(value, child, key) || (QUANTITY_MAPS.has(field) && sameQuantity(value, child));
+  });
 }
 
 /** As a set, and with no duplicate or stray field left in the stored list. */

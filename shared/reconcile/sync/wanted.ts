@@ -56,6 +56,16 @@ function bindingFields(binding: NamedManifest, namespace: string | undefined): R
   return { roleRef, subjects: normaliseSubjects(subjectsOf(binding), namespace) };
 }
 
+/** The API server folds a Secret's `stringData` into `data`, and never gives it back. */
+function secretFields({ kind, apiVersion, data, stringData }: NamedManifest): Record<string, unknown> {
+  if (kind !== "Secret" || apiVersion !== "v1" || !isRecord(stringData)) return {};
+  const encoded = Object.entries(stringData).map(([key, value]) => [
+    key,
+    value == null ? value : Buffer.from(String(value)).toString("base64"),
+  ]);
+  return { data: { ...(isRecord(data) && data), ...Object.fromEntries(encoded) }, stringData: undefined };
+}
+
 /** Gives each desired object its resource, its marks and, for `dependents`, its owner. Keyed by `identityOf`. */
 export async function wantedObjects(
   client: Client,
@@ -96,7 +106,12 @@ export async function wantedObjects(
     };
     const one = {
       resource,
-      object: { ...object, ...(isBinding(resource) && bindingFields(object, namespace)), metadata },
+      object: {
+        ...object,
+        ...secretFields(object),
+        ...(isBinding(resource) && bindingFields(object, namespace)),
+        metadata,
+      },
     };
     if (wanted.has(identityOf(one))) throw new Error(`${called} is desired twice`);
     wanted.set(identityOf(one), one);
