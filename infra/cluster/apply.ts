@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Client } from "../../shared/kube/client.ts";
 import { type ServedResource, servedResources } from "../../shared/kube/discovery.ts";
 import { ApiError, Conflict } from "../../shared/kube/errors.ts";
@@ -20,7 +21,17 @@ export async function servedKind(
   }
 }
 
-/** Makes each field that the manifest has exactly as given. Other fields, labels and annotations stay. */
+/** The API server keeps no empty list, and no empty map of annotations. */
+function asStored(object: NamedManifest): unknown {
+  const metadata = { ...object.metadata, annotations: { ...object.metadata.annotations } };
+  const isNothing = (value: unknown): boolean => value === null || (Array.isArray(value) && value.length === 0);
+  return JSON.parse(JSON.stringify({ ...object, metadata }, (_, value) => (isNothing(value) ? undefined : value)));
+}
+
+/**
+ * Makes each field that the manifest has exactly as given. Other fields, labels and annotations stay.
+ * What is so already is not written, so no guard is asked about it.
+ */
 export async function applyManifest(client: Client, manifest: NamedManifest): Promise<void> {
   const served = await servedKind(client, manifest);
   if (!served)
@@ -41,8 +52,10 @@ export async function applyManifest(client: Client, manifest: NamedManifest): Pr
       labels: { ...existing.metadata.labels, ...labels },
       annotations: { ...existing.metadata.annotations, ...annotations },
     };
+    const body = { ...existing, ...fields, metadata };
+    if (isDeepStrictEqual(asStored(body), asStored(existing))) return "done";
     const path = objectPath(served.resource, name, namespace);
-    await client.call({ method: "PUT", path, body: { ...existing, ...fields, metadata } }).catch((error: unknown) => {
+    await client.call({ method: "PUT", path, body }).catch((error: unknown) => {
       throw error instanceof ApiError && error.status === 409 ? new Conflict(error.message) : error;
     });
     return "done";

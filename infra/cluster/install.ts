@@ -1,5 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
 import * as v from "valibot";
-import { parseProbeAnswer } from "../../shared/admission/probe.ts";
+import { PROBE_NAME, parseProbeAnswer } from "../../shared/admission/probe.ts";
 import {
   BELAY_NAMESPACE,
   type ClusterRecord,
@@ -9,10 +10,24 @@ import {
 } from "../../shared/install/record.ts";
 import type { Client } from "../../shared/kube/client.ts";
 import { ApiError } from "../../shared/kube/errors.ts";
+import type { NamedManifest } from "../../shared/kube/object.ts";
 import { collectionPath } from "../../shared/kube/paths.ts";
+import { untilSettled } from "../../shared/reconcile/pass.ts";
+import { eventually } from "../local/loopback.ts";
 import { applyManifest, deleteIfPresent, servedKind } from "./apply.ts";
 import { clusterManifests, type Installation } from "./manifests.ts";
-import { type Endpoint, MUTATING, type Phase, PROBE_LABEL, VALIDATING, WEBHOOK_CONFIGURATION } from "./webhooks.ts";
+import {
+  clientConfig,
+  type Endpoint,
+  MUTATING,
+  type Phase,
+  PROBE_LABEL,
+  VALIDATING,
+  WEBHOOK_CONFIGURATION,
+} from "./webhooks.ts";
+
+const REPOINT_MS = 3000;
+const webhookSchema = v.looseObject({ clientConfig: v.object({ url: v.string(), caBundle: v.optional(v.string()) }) });
 
 /** Bindings first, so that no policy is ever enforced without its parameters. */
 export async function removeNative(client: Client, placed: ClusterRecord["native"]): Promise<void> {
@@ -28,6 +43,33 @@ export async function removeNative(client: Client, placed: ClusterRecord["native
   }
 }
 
+/** Points the installed webhooks at a new endpoint: while they call one that is gone, they may refuse the install. */
+async function repoint(client: Client, { cluster, endpoint }: Installation): Promise<void> {
+  const installed = await installedEndpoint(client);
+  if (!installed || isDeepStrictEqual(clientConfig(installed, cluster, ""), clientConfig(endpoint, cluster, "")))
+    return;
+  for (const resource of [VALIDATING, MUTATING]) {
+    await untilSettled(async () => {
+      const configuration = await client.get(resource, WEBHOOK_CONFIGURATION);
+      const webhooks = v.parse(v.array(webhookSchema), configuration?.webhooks ?? []).map((webhook) => ({
+        ...webhook,
+        clientConfig: clientConfig(endpoint, cluster, webhook.clientConfig.url.split("/").slice(-2).join("/")),
+      }));
+      if (configuration) await client.patch(resource, configuration, { webhooks });
+      return "done";
+    });
+  }
+  await eventually(async () => Boolean(await probe(client, "validate").catch(() => undefined)), REPOINT_MS);
+}
+
+function explained(error: unknown, { kind, metadata }: NamedManifest): unknown {
+  if (!(error instanceof ApiError && error.message.includes('.belay.dev" denied'))) return error;
+  return new Error(
+    `one of Belay's own guards refuses ${kind} ${metadata.name}: give it an exception for that name, deploy (or ` +
+      `restart \`belay dev\`), and install again. ${error.message}`,
+  );
+}
+
 /** Safe to run again after an interruption. Throws a Mistake if the cluster belongs to another deployment. */
 export async function install(client: Client, installation: Installation): Promise<ClusterRecord> {
   const before = await readRecord(client);
@@ -37,9 +79,11 @@ export async function install(client: Client, installation: Installation): Promi
   });
   const idOf = ({ kind, namespace, name }: ClusterRecord["native"][number]): string => `${kind} ${namespace} ${name}`;
   const staying = new Set(record.native.map(idOf));
+  await repoint(client, installation);
   // Once the new record is written, nothing else remembers these.
   await removeNative(client, before?.native.filter((object) => !staying.has(idOf(object))) ?? []);
-  for (const object of objects) await applyManifest(client, object);
+  for (const object of objects)
+    await applyManifest(client, object).catch((error: unknown) => Promise.reject(explained(error, object)));
   return record;
 }
 
@@ -47,13 +91,11 @@ export async function removeWebhooks(client: Client): Promise<void> {
   for (const resource of [VALIDATING, MUTATING]) await deleteIfPresent(client, resource, WEBHOOK_CONFIGURATION);
 }
 
-const clientConfigSchema = v.object({ clientConfig: v.object({ url: v.string(), caBundle: v.optional(v.string()) }) });
-
 /** Where the installed webhooks point. */
 export async function installedEndpoint(client: Client): Promise<Endpoint | undefined> {
   const configuration = await client.get(VALIDATING, WEBHOOK_CONFIGURATION);
   const [first] = Array.isArray(configuration?.webhooks) ? configuration.webhooks : [];
-  if (!v.is(clientConfigSchema, first)) return undefined;
+  if (!v.is(webhookSchema, first)) return undefined;
   const { url: whole, caBundle } = first.clientConfig;
   const [, url, token] = /^(.*)\/clusters\/[^/]+\/([^/]+)\/validate\//.exec(whole) ?? [];
   return url && token ? { url, token, ca: caBundle && Buffer.from(caBundle, "base64").toString() } : undefined;
@@ -64,7 +106,7 @@ export async function probe(client: Client, phase: Phase): Promise<{ installed: 
   const body = {
     apiVersion: "v1",
     kind: "ConfigMap",
-    metadata: { name: "belay-probe", labels: { [PROBE_LABEL]: phase } },
+    metadata: { name: PROBE_NAME, labels: { [PROBE_LABEL]: phase } },
   };
   try {
     await client.call({

@@ -6,7 +6,7 @@ import { ApiError, Unreachable } from "../../shared/kube/errors.ts";
 import { collectionPath } from "../../shared/kube/paths.ts";
 import { eventually } from "../local/loopback.ts";
 import { applyManifest, deleteIfPresent } from "./apply.ts";
-import { type Endpoint, MUTATING, PROBE_LABEL } from "./webhooks.ts";
+import { clientConfig, type Endpoint, MUTATING, PROBE_LABEL } from "./webhooks.ts";
 
 export const TRIAL_CONFIGURATION = "belay-trial";
 const WAIT_MS = 30_000;
@@ -15,7 +15,7 @@ const WAIT_MS = 30_000;
  * Has the API server call an endpoint before any guard depends on it, and gives the revision that runs there. The
  * trial webhook sees only its own dry run. It is a mutating one, so it is asked before any guard that is installed.
  */
-export async function assertReaches(client: Client, cluster: string, { url, token, ca }: Endpoint): Promise<string> {
+export async function assertReaches(client: Client, cluster: string, endpoint: Endpoint): Promise<string> {
   const trial = randomUUID();
   const name = `${trial}.belay.dev`;
   const labels = { [PROBE_LABEL]: trial };
@@ -31,10 +31,7 @@ export async function assertReaches(client: Client, cluster: string, { url, toke
   }
   const webhook = {
     name,
-    clientConfig: {
-      url: `${url}/clusters/${cluster}/${token}/mutate/${PROBE_ROUTE}trial`,
-      caBundle: ca && Buffer.from(ca).toString("base64"),
-    },
+    clientConfig: clientConfig(endpoint, { name: cluster }, `mutate/${PROBE_ROUTE}trial`),
     rules: [{ operations: ["CREATE"], apiGroups: [""], apiVersions: ["v1"], resources: ["configmaps"] }],
     objectSelector: { matchLabels: labels },
     failurePolicy: "Fail",
@@ -51,7 +48,7 @@ export async function assertReaches(client: Client, cluster: string, { url, toke
   const answer = parseProbeAnswer(said);
   if (answer) return answer.running;
   throw new Unreachable(
-    `nothing was installed, since the API server got no answer from ${url} as ${cluster}. A new cluster or token must ` +
+    `nothing was installed, since the API server got no answer from ${endpoint.url} as ${cluster}. A new cluster or token must ` +
       `be deployed first. It said: ${said.replace(/^.*?failed to call webhook: /s, "") || "nothing"}`,
   );
 }

@@ -114,11 +114,19 @@ function rulesFor(rules: readonly Rule[]): unknown[] {
   return [...new Map(written.map((rule) => [JSON.stringify(rule), rule])).values()];
 }
 
+/** `path` is a phase and a route. */
+export function clientConfig({ url, token, ca }: Endpoint, cluster: Pick<ClusterConfig, "name">, path: string): object {
+  return {
+    url: `${url.replace(/\/+$/, "")}/clusters/${cluster.name}/${token}/${path}`,
+    caBundle: ca && Buffer.from(ca).toString("base64"),
+  };
+}
+
 function configuration(
   phase: Phase,
   hooks: readonly Hook[],
   cluster: ClusterConfig,
-  { url, token, ca }: Endpoint,
+  endpoint: Endpoint,
 ): NamedManifest {
   const uses = new Map<string, number>();
   const webhooks = hooks.map(({ name, route, rules, matchConditions, ...rest }) => {
@@ -126,10 +134,7 @@ function configuration(
     uses.set(name, use);
     return {
       name: `${name}${use > 1 ? `.${use}` : ""}.belay.dev`,
-      clientConfig: {
-        url: `${url.replace(/\/+$/, "")}/clusters/${cluster.name}/${token}/${phase}/${route}`,
-        caBundle: ca && Buffer.from(ca).toString("base64"),
-      },
+      clientConfig: clientConfig(endpoint, cluster, `${phase}/${route}`),
       rules: rulesFor(rules),
       ...rest,
       matchConditions: matchConditions.length > 0 ? matchConditions : undefined,

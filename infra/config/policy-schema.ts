@@ -1,9 +1,10 @@
 import * as v from "valibot";
 import { tryParseResource } from "../../shared/kube/resource.ts";
 import { LABEL_KEY, labelSelectorSchema } from "../../shared/kube/selector.ts";
-import { parsed } from "../../shared/mistake.ts";
+import { Mistake, parsed } from "../../shared/mistake.ts";
 import { durationSchema, timeSchema } from "../../shared/policy/duration.ts";
 import type { Policy } from "../../shared/policy/policy.ts";
+import { isBinding } from "../../shared/reconcile/write.ts";
 
 const pattern = v.pipe(
   v.string(),
@@ -120,5 +121,10 @@ const policySchema = v.variant("kind", [
 
 /** A policy's file is bundled without being type-checked, so its shape is checked here. Throws a Mistake. */
 export function assertPolicy(policy: unknown): asserts policy is Policy {
-  parsed(policySchema, policy);
+  const checked = parsed(policySchema, policy);
+  if (checked.kind === "sync" && checked.owns.some(isBinding) && !checked.binds) {
+    throw new Mistake('must list the roles that its bindings refer to, as in [{ kind: "ClusterRole", name: "view" }]', [
+      "binds",
+    ]);
+  }
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { BELAY_NAMESPACE, type ClusterRecord, CONFIG_MAPS } from "../../shared/install/record.ts";
+import { BELAY_NAMESPACE, type ClusterRecord, CONFIG_MAPS, RELEASES } from "../../shared/install/record.ts";
 import type { Client } from "../../shared/kube/client.ts";
 import { isRecord, isTerminating } from "../../shared/kube/object.ts";
 import { objectPath } from "../../shared/kube/paths.ts";
@@ -12,8 +12,6 @@ import { keyOf, type Stored } from "../../shared/reconcile/write.ts";
 import type { ObjectKey } from "../../shared/report.ts";
 import { whoAmI } from "./resources.ts";
 
-/** Events last an hour, and a terminating namespace takes none, so releases are kept here too. */
-export const RELEASES = "belay-releases";
 const KEPT_RELEASES = 200;
 
 export interface Release {

@@ -1,7 +1,9 @@
 import type { Placed } from "../config/deployment.ts";
+import { BELAY_NAMESPACE, RECORD, RELEASES, STATUS } from "../install/record.ts";
 import { parseResource, type Resource } from "../kube/resource.ts";
 import { type AdmissionRequest, type FailurePolicy, type Guard, isCaller, type Operation } from "../policy/guard.ts";
 import { hasPrefix, passesLabelsAndAnnotations, resourceOf } from "../policy/match.ts";
+import { PROBE_NAME } from "./probe.ts";
 
 /** Writes here keep a cluster alive, so an outage of Belay must not stop them. */
 export const SYSTEM_NAMESPACES: readonly string[] = ["belay-system", "kube-node-lease", "kube-system"];
@@ -11,11 +13,19 @@ export interface Rule extends Resource {
   readonly scope?: "Cluster" | "Namespaced";
 }
 
+/** Some subresources are only ever connected to, though RBAC calls that `create`. */
+function defaultOperations({ subresource = "" }: Resource): Operation[] {
+  return ["exec", "attach", "portforward", "proxy"].includes(subresource)
+    ? ["CONNECT"]
+    : ["CREATE", "UPDATE", "DELETE"];
+}
+
 export function rulesOf({ match }: Guard): Rule[] {
   return match.resources.map((entry) => {
-    const { operations = match.operations ?? ["CREATE", "UPDATE", "DELETE"], scope } =
+    const resource = parseResource(resourceOf(entry));
+    const { operations = match.operations ?? defaultOperations(resource), scope } =
       typeof entry === "string" ? { operations: undefined, scope: undefined } : entry;
-    return { ...parseResource(resourceOf(entry)), operations, scope };
+    return { ...resource, operations, scope };
   });
 }
 
@@ -39,12 +49,19 @@ function fitsRule(rule: Rule, request: AdmissionRequest): boolean {
   );
 }
 
+/** A write to Belay's own ConfigMaps. A guard that refused it would also refuse the install that mends that guard. */
+function isBookkeeping({ namespace, resource, operation, name, dryRun }: AdmissionRequest): boolean {
+  if (namespace !== BELAY_NAMESPACE || resource.group !== "" || resource.resource !== "configmaps") return false;
+  return operation !== "DELETE" && ([RECORD, STATUS, RELEASES].includes(name) || (name === PROBE_NAME && dryRun));
+}
+
 /** All of a guard's filters but `namespaceSelector`, which takes a lookup. */
 export function covers(guard: Guard, rules: readonly Rule[], request: AdmissionRequest): boolean {
   const { match } = guard;
   const { object, oldObject } = request;
   return (
     rules.some((rule) => fitsRule(rule, request)) &&
+    !isBookkeeping(request) &&
     hasPrefix(containingNamespace(request), match.namespacePrefixes) &&
     hasPrefix(request.name || object?.metadata?.generateName, match.namePrefixes) &&
     ((object !== null && passesLabelsAndAnnotations(match, object)) ||

@@ -13,6 +13,8 @@ export const RECORD = "belay";
 export const RECORD_KEY = "record.json";
 /** Written by the functions, apart from the record, so that a GitOps tool and Belay never fight over one object. */
 export const STATUS = "belay-status";
+/** Events last an hour, and a terminating namespace takes none, so releases are kept here too. */
+export const RELEASES = "belay-releases";
 
 const strings = v.array(v.string());
 const ruleSchema = v.object({

@@ -70,7 +70,7 @@ export interface GuardedResource {
 export interface GuardMatch extends Filter {
   /** Each is `group/version/plural[/subresource]`, or `v1/plural[/subresource]`. Any part may be `*`. */
   readonly resources: readonly (string | GuardedResource)[];
-  /** Default: CREATE, UPDATE and DELETE. */
+  /** Default: CREATE, UPDATE and DELETE; or CONNECT for `exec`, `attach`, `portforward` and `proxy`. */
   readonly operations?: readonly Operation[];
 }
 

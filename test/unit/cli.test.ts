@@ -37,6 +37,32 @@ describe("belay check", () => {
     });
   });
 
+  test("a guard on pods/exec is asked about CONNECT, the only operation that there is on it", async () => {
+    const review = JSON.parse(readFileSync(REVIEW, "utf8"));
+    const resource = { group: "", version: "v1", resource: "pods" };
+    Object.assign(review.request, { resource, subResource: "exec", operation: "CONNECT", object: { command: ["sh"] } });
+    const cwd = folderWith({
+      "belay.yaml": { policies: [{ file: "g.ts" }] },
+      "g.ts": `import { deny, guard } from "belay";
+        export default guard({ name: "g", match: { resources: ["v1/pods/exec"] }, decide: () => deny("no") });`,
+    });
+    expect(verdicts(await belay(["check", "-", "-o", "json"], { cwd, input: JSON.stringify(review) }))).toEqual([
+      false,
+    ]);
+  });
+
+  test("a sync that owns bindings and does not say which roles it binds is a mistake", async () => {
+    const cwd = folderWith({
+      "belay.yaml": { policies: [{ file: "s.ts" }] },
+      "s.ts": `import { sync } from "belay";
+        export default sync({ name: "s", owns: ["rbac.authorization.k8s.io/v1/rolebindings"], desired: () => ({}) });`,
+    });
+    expect(await belay(["check", REVIEW], { cwd })).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/s\.ts.*binds: must list the roles/),
+    });
+  });
+
   test("takes a field that a template left empty as absent, as the API server does", async () => {
     const policy = `import { deny, guard } from "belay";
       export default guard({ name: "echo", match: { resources: ["v1/pods"] }, decide: ({ object }) => deny(JSON.stringify(object)) });`;

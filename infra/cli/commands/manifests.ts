@@ -3,7 +3,14 @@ import { mkdir, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import type { ClusterConfig } from "../../../shared/config/config.ts";
-import { BELAY_NAMESPACE, type ClusterRecord, RECORD, readStatus, recordIn } from "../../../shared/install/record.ts";
+import {
+  BELAY_NAMESPACE,
+  type ClusterRecord,
+  RECORD,
+  readRecord,
+  readStatus,
+  recordIn,
+} from "../../../shared/install/record.ts";
 import { isRecord, type NamedManifest } from "../../../shared/kube/object.ts";
 import { Mistake } from "../../../shared/mistake.ts";
 import { clusterManifests } from "../../cluster/manifests.ts";
@@ -12,7 +19,7 @@ import { pickCluster } from "../../config/load.ts";
 import { defineCommand, EXIT, type GlobalFlags } from "../command.ts";
 import { withClient } from "../connect.ts";
 import { declareEndpoint, type EndpointFlags, stagedProject, wiringOf } from "../stack.ts";
-import { oneLine, print, printJson } from "../terminal.ts";
+import { oneLine, print, printJson, tell } from "../terminal.ts";
 
 // biome-ignore lint/suspicious/noTemplateCurlyInString: the tool that applies the manifests fills it in
 const PLACEHOLDER = "${BELAY_TOKEN}";
@@ -32,6 +39,20 @@ async function recordInOutput(file: string): Promise<ClusterRecord> {
   throw new Mistake(
     `${file} is no output of \`belay manifests\`: it has no record. If a shell's > has emptied it, restore it and use --dir`,
   );
+}
+
+/** Only the last record knows of a dropped policy, whose finalizers and bindings would otherwise stay for good. */
+async function lastRecord(
+  previous: string | undefined,
+  flags: GlobalFlags & Flags,
+): Promise<ClusterRecord | undefined> {
+  if (previous !== undefined) return recordInOutput(previous);
+  if (flags.dir !== undefined) return undefined;
+  if (flags.kubeconfig || flags.context) return withClient(flags, readRecord);
+  tell(
+    "This is for a first install. Later, use --dir, --previous or --context, or dropped policies are not taken back.",
+  );
+  return undefined;
 }
 
 function asYaml(objects: readonly NamedManifest[]): string {
@@ -58,7 +79,10 @@ export default defineCommand<Flags>({
     declareEndpoint(command)
       .option("--dir <folder>", "write <folder>/<cluster>.yaml, and carry its retired policies over")
       .option("--all", "every cluster; needs --dir")
-      .option("--previous <file>", "the last output, to carry its retired policies over")
+      .option(
+        "--previous <file>",
+        "the last output, to carry its retired policies over; or name the cluster with --context",
+      )
       .option("--drop-retired", "ask the cluster, and leave out retired policies if the sweep is done with them"),
 
   async run(_, flags) {
@@ -68,7 +92,7 @@ export default defineCommand<Flags>({
     const clusters = flags.all ? [...deployment.clusters.values()] : [pickCluster(deployment, flags.cluster)];
     const { url, ca, relayOf } = await wiringOf(project, flags);
     async function objectsOf(cluster: ClusterConfig, previous: string | undefined): Promise<NamedManifest[]> {
-      const record = previous === undefined ? undefined : await recordInOutput(previous);
+      const record = await lastRecord(previous, flags);
       const asks = flags.dropRetired && record?.policies.some(({ retired }) => retired);
       const status = asks ? await withClient(flags.all ? { ...flags, context: cluster.name } : flags, readStatus) : {};
       const installation = { project, cluster, endpoint: { url, ca, token: PLACEHOLDER }, extra: relayOf(cluster) };
