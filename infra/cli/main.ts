@@ -30,8 +30,12 @@ function inherit(command: Command, parent: Command): Command {
 }
 
 export async function main(argv: readonly string[]): Promise<void> {
-  // `belay … | head` is no failure.
-  process.stdout.on("error", () => process.exit());
+  // `belay … | head` is no failure, and no reason to leave a cluster half changed.
+  for (const stream of [process.stdout, process.stderr])
+    stream.on(
+      "error",
+      ({ code }: NodeJS.ErrnoException) => code === "EPIPE" || code === "EIO" || process.exit(EXIT.failed),
+    );
   const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
   const program = new Command("belay")
     .description("Serverless policy functions for fleets of Kubernetes clusters")

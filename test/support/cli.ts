@@ -30,6 +30,7 @@ export async function startDev(args, { bin = BIN, env, ...options } = {}) {
   const dev = {
     stdout: "",
     stderr: "",
+    closeOutput: () => child.stdout.destroy(),
     async stop(signal = "SIGINT") {
       child.kill(signal);
       return (await exited)[0];

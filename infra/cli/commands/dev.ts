@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { Client } from "../../../shared/kube/client.ts";
 import { connect } from "../../../shared/kube/connection.ts";
-import { Mistake } from "../../../shared/mistake.ts";
+import { Mistake, messageOf } from "../../../shared/mistake.ts";
 import { durationMs, durationSchema } from "../../../shared/policy/duration.ts";
 import type { Reporter } from "../../../shared/report.ts";
 import { shellWord } from "../../../shared/shell.ts";
@@ -130,6 +130,11 @@ export default defineCommand<Flags>({
     }
     const stopping = new AbortController();
     for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => stopping.abort());
+    process.stdout.on("error", () => stopping.abort());
+    // A crash would leave webhooks that fail closed.
+    process.on("uncaughtException", (error) =>
+      tell(`An error that nothing awaits, which on AWS would fail the invocation: ${messageOf(error)}`),
+    );
     await serve(flags, stopping.signal);
     // A policy's own code may have left a timer or a socket open.
     process.exit(EXIT.fine);
