@@ -32,4 +32,5 @@ async function poll() {
   }
 }
 
+console.log("polling");
 await Promise.all(Array.from({ length: INVOCATIONS }, poll));

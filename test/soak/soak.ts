@@ -95,6 +95,17 @@ async function spread(times, what, deed) {
   }
 }
 
+/** Each life lasts some seconds from when the process has loaded, so that it dies at work. */
+async function keepKilling(victim, what) {
+  const until = Date.now() + HALF_MS * 0.9;
+  while (Date.now() < until) {
+    await delay(2000 + dice.below(10_000));
+    await victim.kill();
+    count(what);
+    await victim.working();
+  }
+}
+
 function outages(rig) {
   return [
     spread(1, "API server restarts", () => rig.compact().then(rig.plane.restartApiServer)),
@@ -156,12 +167,9 @@ function judgeHeap(name, samples) {
 
 async function soak(rig) {
   const { relay, reconciler } = rig;
+  await Promise.all([relay.working(), reconciler.working()]);
   say("first half: outages, and SIGKILL for the relay and the reconciler");
-  await Promise.all([
-    ...outages(rig),
-    spread(6, "relay kills", relay.kill),
-    spread(10, "reconciler kills", reconciler.kill),
-  ]);
+  await Promise.all([...outages(rig), keepKilling(relay, "relay kills"), keepKilling(reconciler, "reconciler kills")]);
   say("second half: outages, while both processes live and their heaps are measured");
   const heaps = { relay: [], reconciler: [] };
   const sample = async () => {
