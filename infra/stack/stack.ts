@@ -67,6 +67,7 @@ function amendments({ aws }: Project): Resources {
       Properties: { DefaultRouteSettings: { ThrottlingRateLimit: rate, ThrottlingBurstLimit: 2 * rate } },
     },
     HttpApiRoutePostClustersProxyVar: { DependsOn: [] },
+    ...(aws.admission.provisionedConcurrency && { AdmissionProvConcLambdaAlias: { DependsOn: [] } }),
     ReconcileEventSourceMappingSQSQueue: {
       // Past its reserved concurrency the function would be throttled, and each throttle uses up a receive.
       Properties: { ScalingConfig: { MaximumConcurrency: aws.reconcile.reservedConcurrency ?? RECONCILE_CONCURRENCY } },

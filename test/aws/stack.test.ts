@@ -156,9 +156,9 @@ describeAws("the packaged stack", () => {
     );
     const [httpPort, lambdaPort] = await freePorts(2);
     const flags = `--host 127.0.0.1 --httpPort ${httpPort} --lambdaPort ${lambdaPort} --localEnvironment`.split(" ");
-    const args = [SLS, "offline", "start", "--config", join(folder, "serverless.yml"), ...flags];
+    const args = ["-c", 'cd "$0" && exec "$@"', folder, join(awsTools, "node"), SLS, "offline", "start", ...flags];
     const env = { ...process.env, SLS_TELEMETRY_DISABLED: "1", TMPDIR: folder };
-    const offline = startChild(join(awsTools, "node"), args, join(folder, "offline.log"), env);
+    const offline = startChild("/bin/sh", args, join(folder, "offline.log"), env);
     onTestFinished(() => offline.kill());
     const post = (token) =>
       fetch(`http://127.0.0.1:${httpPort}/clusters/cluster-0/${token}/validate?timeout=10s`, {

@@ -171,7 +171,7 @@ describeCluster("installing and uninstalling", () => {
     const { stdout } = await wired(["manifests"], { BELAY_TOKEN: TOKEN });
     const file = join(cwd, "out/east.yaml");
     async function rendered(...flags) {
-      expect(await wired(["manifests", "--all", "--dir", "out", ...flags])).toMatchObject({ code: 0, stderr: "" });
+      expect(await wired(["manifests", "--dir", "out", ...flags])).toMatchObject({ code: 0, stderr: "" });
       return readFileSync(file, "utf8");
     }
     const apply = async (text) =>
@@ -179,7 +179,7 @@ describeCluster("installing and uninstalling", () => {
         code: 0,
         stderr: "",
       });
-    expect(await rendered()).toBe(stdout);
+    expect(await rendered("--all")).toBe(stdout);
     expect(stdout).not.toMatch(new RegExp(`${TOKEN}|${hashOf(TOKEN)}|kind: Secret`));
     await apply(stdout);
     await guarded();
