@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { loadKubeConfig } from "../../infra/cluster/kubeconfig.ts";
@@ -18,11 +18,11 @@ const project = (config = {}) =>
   });
 
 describeCluster("belay dev on its private control plane", () => {
-  test("shows a refusal, a hold and a release, stays up, and leaves nothing behind", async () => {
+  test("shows the README's refusal, hold and release, stays up, and leaves nothing behind", async () => {
     const dev = await startDev(["--demo"], { cwd: ROOT });
-    expect(dev.stdout).toMatch(
-      /denied .*fleet-demo[\s\S]*waiting .*c-demo-owner waits on[\s\S]*wrote .*release .*c-demo-owner[\s\S]*\nready/,
-    );
+    const timeless = (text) => text.replace(/^\d\d:\d\d:\d\d /gm, "");
+    const [shown] = /^demo: [^`]*/m.exec(readFileSync(`${ROOT}README.md`, "utf8"));
+    expect(timeless(dev.stdout)).toContain(`${timeless(shown)}ready`);
     await expect.poll(() => dev.stdout).toMatch(/KUBECONFIG=/);
     const kubeconfig = /KUBECONFIG=(\S+);/.exec(dev.stdout)[1];
     const config = await loadKubeConfig({ kubeconfig });
@@ -61,6 +61,20 @@ describeCluster("belay dev on a named cluster", () => {
     expect(await cluster.list(VALIDATING)).toEqual([]);
     expect(await cluster.get("v1/configmaps", "belay", "belay-system")).toBeDefined();
     expect(dev.stdout + dev.stderr).not.toMatch(/\/clusters\/local\//);
+  });
+
+  test("outlives a policy's unhandled rejection, and cleans up when its output is closed", async () => {
+    const cwd = project();
+    writeFileSync(
+      join(cwd, "policies/p.ts"),
+      refusing("still").replace("=> deny(", '=> Promise.reject("adrift") && deny('),
+    );
+    const dev = await startDev(["--kubeconfig", cluster.plane.kubeconfig], { cwd });
+    await attempt();
+    await expect.poll(() => dev.stderr).toMatch(/nothing awaits.*adrift/);
+    expect(await attempt()).toMatch(/still$/);
+    dev.closeOutput();
+    await expect.poll(attempt).toBe("allowed");
   });
 
   test("refuses a cluster of another deployment, or one whose webhooks are a deployed Belay's, and leaves them", async () => {
