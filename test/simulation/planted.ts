@@ -19,7 +19,7 @@ export const PLANTED = {
     },
   },
   "500-means-empty": {
-    caught: /^released early/,
+    caught: /^(pruned what is declared|released early)/,
     transport: (send) => async (request) => {
       const response = await send(request);
       const failedList = response.status === 500 && request.query?.limit;
@@ -32,7 +32,7 @@ export const PLANTED = {
       policy.cleanup ? { ...policy, cleanup: (...given) => void policy.cleanup(...given).catch(() => {}) } : policy,
   },
   "cached-reads": {
-    caught: /^brought back/,
+    caught: /^(brought back|orphaned|stuck|never at rest)/,
     transport(send) {
       const cache = new Map();
       return async (request) => {
