@@ -24,8 +24,7 @@ const CARGO: Record<FunctionName, Cargo> = {
     clusters: ({ deployment }) => [...deployment.clusters.values()],
     runs: (policy) => policy.kind === "guard" || (policy.kind === "hold" && policy.when !== undefined),
     outline(policy) {
-      if (policy.kind === "sync") return [{ kind: policy.kind, name: policy.name, owns: policy.owns }];
-      if (policy.kind === "guard") return [];
+      if (policy.kind !== "hold") return [];
       const { kind, name, finalizer, match, waits, maxHold, onlyWhileBlocked } = policy;
       return [{ kind, name, finalizer, match, waits, maxHold, onlyWhileBlocked }];
     },
@@ -42,7 +41,7 @@ const CARGO: Record<FunctionName, Cargo> = {
         .filter((cluster) => cluster.connect || policiesFor(deployment, cluster).some(isKind("hold", "sync")))
         .map(({ name, labels }) => ({ name, labels })),
     runs: () => false,
-    outline: ({ kind, name }) => (kind === "guard" ? [] : [{ kind, name, owns: [] }]),
+    outline: ({ kind, name }) => (kind === "guard" ? [] : [{ kind, name }]),
   },
 };
 

@@ -14,7 +14,7 @@ const COLOURS: Partial<Record<Report["type"], Colour>> = {
 };
 const REMEMBERED = 10_000;
 
-export function sentenceOf(report: Report): string {
+function sentenceOf(report: Report): string {
   if (!("requestUid" in report)) return report.message;
   return `${report.user} ${report.operation} ${describeKey(report.object)}${report.dryRun ? " (dry run)" : ""}: ${report.message}`;
 }

@@ -54,7 +54,7 @@ export function clusterManifests(
     ...IDENTITIES.flatMap((identity) => identityManifests(record, identity)),
     ...extra,
     ...native,
-    ...webhookConfigurations(project.deployment, cluster, endpoint),
+    ...webhookConfigurations(project.deployment, cluster, record, endpoint),
   ];
   const labelled = objects.map((object) => {
     const labels = { ...object.metadata.labels, "app.kubernetes.io/managed-by": "belay" };

@@ -1,9 +1,9 @@
 import { failurePolicyOf, type Rule, SYSTEM_NAMESPACES } from "../../shared/admission/matching.ts";
 import { PROBE_ROUTE } from "../../shared/admission/probe.ts";
-import { type RoutedGuard, routeGuards } from "../../shared/admission/routes.ts";
+import { type RoutedGuard, routeGuards, routeOwnership } from "../../shared/admission/routes.ts";
 import type { ClusterConfig } from "../../shared/config/config.ts";
 import { appliesTo, type Deployment, isKind, policiesFor } from "../../shared/config/deployment.ts";
-import { BELAY_NAMESPACE } from "../../shared/install/record.ts";
+import { BELAY_NAMESPACE, type ClusterRecord } from "../../shared/install/record.ts";
 import type { NamedManifest } from "../../shared/kube/object.ts";
 import { parseResource } from "../../shared/kube/resource.ts";
 import { type LabelSelector, NAMESPACE_NAME, requirementsOf } from "../../shared/kube/selector.ts";
@@ -155,13 +155,16 @@ function configuration(
   };
 }
 
+/** `record` says what is owned, by retired syncs too. */
 export function webhookConfigurations(
   deployment: Deployment,
   cluster: ClusterConfig,
+  record: ClusterRecord,
   endpoint: Endpoint,
 ): NamedManifest[] {
+  const owned = record.policies.flatMap(({ owns }) => owns);
   const byRoute = new Map<string, RoutedGuard[]>();
-  for (const guard of routeGuards(deployment)) {
+  for (const guard of [...routeGuards(deployment), routeOwnership(owned)]) {
     const served = guard.placed.placement === "webhook" && guard.rules.length > 0 && appliesTo(guard.placed, cluster);
     if (served)
       byRoute

@@ -39,7 +39,7 @@ export async function readDocuments(path: string): Promise<SourceDocument[]> {
   return parseDocuments(text, file);
 }
 
-export function partOf({ file, lineOf }: SourceDocument, at: KeyPath, value: unknown): SourceDocument {
+function partOf({ file, lineOf }: SourceDocument, at: KeyPath, value: unknown): SourceDocument {
   return { file, value, lineOf: (path) => lineOf([...at, ...path]) };
 }
 

@@ -20,10 +20,10 @@ import { listPieces, type Piece } from "./list-pieces.ts";
 /** In one document, or one item of a list that kubectl printed. A line has about seven. */
 export const MAX_TOKENS = 350_000;
 /** In one file, with aliases written out. */
-export const MAX_VALUES = 2_000_000;
+const MAX_VALUES = 2_000_000;
 export const MAX_DOCUMENTS = 50_000;
 /** Each use of an anchor counts, times the aliases inside what it names. */
-export const MAX_ALIASES = 10_000;
+const MAX_ALIASES = 10_000;
 
 /** One value of a file, which can say where each of its parts stands. */
 export interface SourceDocument {

@@ -102,13 +102,14 @@ function unnarrowed({
 export async function checkWebhooks(
   { client, deployment, cluster }: Site,
   project: Project,
+  record: ClusterRecord,
   endpoint: Endpoint | undefined,
 ): Promise<Outcome> {
   if (!endpoint)
     return { status: "fail", message: "Belay's webhooks are missing, so nothing is guarded", fix: INSTALL };
   const differing: string[] = [];
   for (const wanted of [
-    ...webhookConfigurations(deployment, cluster, endpoint),
+    ...webhookConfigurations(deployment, cluster, record, endpoint),
     ...nativeManifests(project, cluster),
   ]) {
     const { name, namespace = "default" } = wanted.metadata;

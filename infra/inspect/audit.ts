@@ -9,7 +9,6 @@ import { groupResource, parseResource } from "../../shared/kube/resource.ts";
 import { freshReader } from "../../shared/kube/view.ts";
 import { messageOf } from "../../shared/mistake.ts";
 import type { AdmissionRequest, Guard } from "../../shared/policy/guard.ts";
-import { OWNERSHIP_GUARD } from "../../shared/policy/ownership.ts";
 import type { Site } from "../../shared/reconcile/cluster-work.ts";
 import { withoutSecrets } from "../../shared/reconcile/notices.ts";
 import { callerOf, requestFor } from "../offline/requests.ts";
@@ -94,9 +93,7 @@ export async function audit(
   namespace: string | undefined,
   progress: (resource: string, objects: number) => void,
 ): Promise<Audit> {
-  const guards = policiesFor(site.deployment, site.cluster)
-    .filter(isKind("guard"))
-    .filter(({ policy }) => policy.name !== OWNERSHIP_GUARD);
+  const guards = policiesFor(site.deployment, site.cluster).filter(isKind("guard"));
   const auditors = guards.map((placed) => ({ placed, rules: auditedRules(placed.policy) }));
   const notApplied = new Map(
     auditors

@@ -7,7 +7,7 @@ import type { AdmissionRequest } from "../policy/guard.ts";
 import type { Reporter } from "../report.ts";
 import type { Court } from "./judge.ts";
 import type { AdmissionResponse } from "./review.ts";
-import { guardFinder, routeGuards } from "./routes.ts";
+import { guardFinder, routeGuards, routeOwnership } from "./routes.ts";
 import { stamp } from "./stamp.ts";
 import { validate } from "./validate.ts";
 
@@ -70,7 +70,7 @@ function openCourt({ cluster, budgetMs }: Call, ports: AdmissionPorts): Court & 
 
 /** Has no side effects but its reports. */
 export function createAdmission(deployment: Deployment, ports: AdmissionPorts): Admission {
-  const guards = routeGuards(deployment);
+  const guards = [...routeGuards(deployment), routeOwnership(["*/*/*"])];
   const everyGuard = guardFinder(guards);
   // The API server runs natively placed policies itself.
   const servedGuards = guardFinder(guards.filter(({ placed }) => placed.placement === "webhook"));

@@ -71,7 +71,7 @@ export function covers(guard: Guard, rules: readonly Rule[], request: AdmissionR
   );
 }
 
-export function skipsSystemCallers({ skipCallers: { users = [], groups = [] } = {} }: Guard): boolean {
+function skipsSystemCallers({ skipCallers: { users = [], groups = [] } = {} }: Guard): boolean {
   return (
     ["system:kube-scheduler", "system:kube-controller-manager"].every((user) => users.includes(user)) &&
     ["system:masters", "system:nodes"].every((group) => groups.includes(group)) &&

@@ -90,7 +90,7 @@ export interface ReviewReply {
   readonly response: AdmissionResponse;
 }
 
-export function nestsDeeper(value: unknown, levels: number): boolean {
+function nestsDeeper(value: unknown, levels: number): boolean {
   if (Array.isArray(value)) return levels === 0 || value.some((item) => nestsDeeper(item, levels - 1));
   if (!isRecord(value)) return false;
   for (const key in value) {

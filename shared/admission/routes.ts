@@ -1,5 +1,6 @@
 import { type Deployment, isKind, type Placed } from "../config/deployment.ts";
 import type { AdmissionRequest, Guard } from "../policy/guard.ts";
+import { ownershipGuard } from "../policy/ownership.ts";
 import { failurePolicyOf, type Rule, rulesOf } from "./matching.ts";
 
 export interface RoutedGuard {
@@ -23,6 +24,19 @@ export function routeGuards(deployment: Deployment): RoutedGuard[] {
     routes.set(key, route);
     return { placed, rules: rulesOf(placed.policy), route };
   });
+}
+
+/**
+ * The guard of the syncs' marks is in no config, and its route names no revision: the marks of a dropped sync need it
+ * until the sweep has dealt with them.
+ */
+export function routeOwnership(owned: readonly string[]): RoutedGuard {
+  const policy = ownershipGuard(owned);
+  return {
+    placed: { policy, mode: "enforce", placement: "webhook", exceptions: [] },
+    rules: rulesOf(policy),
+    route: "_ownership",
+  };
 }
 
 export type GuardFinder = (request: AdmissionRequest, route?: string) => readonly RoutedGuard[];

@@ -1,5 +1,4 @@
 import { selects } from "../kube/selector.ts";
-import { ownershipGuard } from "../policy/ownership.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { ClusterConfig, EntrySettings } from "./config.ts";
 
@@ -26,13 +25,10 @@ export function assemble({ entries, clusters, ...rest }: DeploymentSource): Depl
   const placed = entries.flatMap(({ policies, clusterSelector, mode, failurePolicy, placement, exceptions }) =>
     policies.map((policy) => ({ policy, clusterSelector, mode, failurePolicy, placement, exceptions })),
   );
-  const owned = placed.flatMap(({ policy }) => (policy.kind === "sync" ? policy.owns : []));
-  const builtIn: Placed[] =
-    owned.length > 0 ? [{ policy: ownershipGuard(owned), mode: "enforce", placement: "webhook", exceptions: [] }] : [];
   return {
     ...rest,
     clusters: new Map(clusters.map((cluster) => [cluster.name, cluster])),
-    policies: [...placed, ...builtIn],
+    policies: placed,
   };
 }
 

@@ -15,8 +15,6 @@ export const MARKS = {
 
 export const MARK_KEYS: readonly string[] = Object.values(MARKS);
 
-export const OWNERSHIP_GUARD = "belay-ownership";
-
 function markChangedCel(key: string): string {
   const on = (object: string): string =>
     `(has(${object}.metadata.labels) && "${key}" in ${object}.metadata.labels ? ["" + ${object}.metadata.labels["${key}"]] : [])`;
@@ -27,7 +25,7 @@ function markChangedCel(key: string): string {
 export function ownershipGuard(owned: readonly string[]): Guard {
   const mark = (object: Manifest | null, key: string): string | undefined => ownValue(object?.metadata?.labels, key);
   return guard({
-    name: OWNERSHIP_GUARD,
+    name: "belay-ownership",
     match: {
       resources: [...new Set(owned)].sort(),
       operations: ["UPDATE"],

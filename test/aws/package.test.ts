@@ -87,7 +87,7 @@ describeAws(
 
       test("runs under belay dev", async () => {
         const dev = await startDev([], { cwd, bin: join(cwd, "node_modules/.bin/belay") });
-        expect([/^ready: 6 policies/m.test(dev.stdout), await dev.stop()]).toEqual([true, 0]);
+        expect([/^ready: 5 policies/m.test(dev.stdout), await dev.stop()]).toEqual([true, 0]);
       });
 
       test("deploys with sls, from a serverless.yml that leaves the stack to the package", async () => {

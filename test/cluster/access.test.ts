@@ -242,4 +242,20 @@ describeCluster("Access", () => {
       expect([await cluster.read(theirs), await cluster.read(elsewhere)]).toEqual([undefined, elsewhere]);
     },
   );
+
+  test.each([{}, { install: false }])(
+    "once the last one is dropped (%j), its marks stay guarded until its bindings are gone",
+    async (steps) => {
+      const object = binding("last", await cluster.namespace());
+      const belay = await cluster.belay(
+        projectOfDocuments([access("last", { namespaces: [object.metadata.namespace] })]),
+      );
+      belay.fault = (request, send) => (request.method === "DELETE" ? { status: 500, body: {} } : send(request));
+      await belay.update(projectOf([]), steps);
+      await expect(cluster.patch(object, { metadata: { labels: null } })).rejects.toThrow(/only Belay may change/);
+      belay.fault = undefined;
+      await belay.sweep();
+      expect(await cluster.read(object)).toBeUndefined();
+    },
+  );
 });

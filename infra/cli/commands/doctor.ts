@@ -56,7 +56,7 @@ async function examine(client: Client, project: Project, flags: GlobalFlags & Fl
   if (ours) {
     const endpoint = await installedEndpoint(client);
     await check("rights", () => checkRights(site, ours));
-    await check("webhooks", () => checkWebhooks(site, project, endpoint));
+    await check("webhooks", () => checkWebhooks(site, project, ours, endpoint));
     // `belay dev` makes its own token, and is its own way to the cluster.
     if (endpoint && new URL(endpoint.url).hostname !== LOOPBACK) {
       await check("token", () => checkToken(site, endpoint));

@@ -33,7 +33,7 @@ export async function blockersOf(
   return blockers.map(({ why, on }) => ({ why: withoutSecrets(why, object), on }));
 }
 
-export function describeBlocker({ why, on }: Blocker): string {
+function describeBlocker({ why, on }: Blocker): string {
   return on ? `${describeKey(keyOf(on))} (${why})` : why;
 }
 
@@ -60,7 +60,7 @@ export function unblockOwners({ resource, object }: Stored, blockers: readonly B
 }
 
 /** The enforced holds whose finalizer this object carries. */
-export function holdsOn(pass: Pass, { resource, object }: Stored): Hold[] {
+function holdsOn(pass: Pass, { resource, object }: Stored): Hold[] {
   return pass.holds
     .filter(({ mode, policy }) => mode === "enforce" && hasFinalizer(object, policy.finalizer))
     .map(({ policy }) => policy)
