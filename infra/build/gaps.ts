@@ -1,6 +1,7 @@
 import { credentialFor } from "../../functions/aws/credential.ts";
 import type { ClusterConfig } from "../../shared/config/config.ts";
 import { type Deployment, policiesFor } from "../../shared/config/deployment.ts";
+import { addTo } from "../../shared/groups.ts";
 
 const NAMES_SHOWN = 5;
 
@@ -21,10 +22,7 @@ export function gapsIn(deployment: Deployment): string[] {
   const clustersWith = new Map<string, string[]>();
   for (const cluster of deployment.clusters.values()) {
     for (const gap of gapsOf(deployment, cluster)) {
-      clustersWith
-        .set(gap, clustersWith.get(gap) ?? [])
-        .get(gap)
-        ?.push(cluster.name);
+      addTo(clustersWith, gap, cluster.name);
     }
   }
   return [...clustersWith].map(([gap, names]) => {

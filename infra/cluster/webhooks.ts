@@ -3,6 +3,7 @@ import { PROBE_ROUTE } from "../../shared/admission/probe.ts";
 import { type RoutedGuard, routeGuards, routeOwnership } from "../../shared/admission/routes.ts";
 import type { ClusterConfig } from "../../shared/config/config.ts";
 import { appliesTo, type Deployment, isKind, policiesFor } from "../../shared/config/deployment.ts";
+import { addTo } from "../../shared/groups.ts";
 import { BELAY_NAMESPACE, type ClusterRecord } from "../../shared/install/record.ts";
 import type { NamedManifest } from "../../shared/kube/object.ts";
 import { parseResource } from "../../shared/kube/resource.ts";
@@ -166,11 +167,7 @@ export function webhookConfigurations(
   const byRoute = new Map<string, RoutedGuard[]>();
   for (const guard of [...routeGuards(deployment), routeOwnership(owned)]) {
     const served = guard.placed.placement === "webhook" && guard.rules.length > 0 && appliesTo(guard.placed, cluster);
-    if (served)
-      byRoute
-        .set(guard.route, byRoute.get(guard.route) ?? [])
-        .get(guard.route)
-        ?.push(guard);
+    if (served) addTo(byRoute, guard.route, guard);
   }
   const holds = policiesFor(deployment, cluster)
     .filter(isKind("hold"))

@@ -6,8 +6,7 @@ import type { Site } from "../../shared/reconcile/cluster-work.ts";
 import { STUCK_AFTER_MS } from "../../shared/reconcile/pass.ts";
 import { keyOf } from "../../shared/reconcile/write.ts";
 import { belaysFinalizers } from "../inspect/release.ts";
-import { everyResource, listable } from "../inspect/resources.ts";
-import { objectWords } from "../inspect/why.ts";
+import { everyResource, listable, objectWords } from "../inspect/resources.ts";
 import { type Outcome, some } from "./finding.ts";
 
 /** Reads the metadata of the whole cluster, since a stranded finalizer is by nature where no policy looks. */

@@ -1,3 +1,4 @@
+import { addTo } from "../../shared/groups.ts";
 import type { NamedManifest } from "../../shared/kube/object.ts";
 import type { Audit, Finding } from "./audit.ts";
 
@@ -6,10 +7,7 @@ export function policyReports({ findings, passed }: Audit): NamedManifest[] {
   const byNamespace = new Map<string, Finding[]>(Object.keys(passed).map((namespace) => [namespace, []]));
   for (const finding of findings) {
     const { namespace = "" } = finding.object;
-    byNamespace
-      .set(namespace, byNamespace.get(namespace) ?? [])
-      .get(namespace)
-      ?.push(finding);
+    addTo(byNamespace, namespace, finding);
   }
   const passes = new Map(Object.entries(passed));
   return [...byNamespace]

@@ -4,9 +4,11 @@ import type { Client } from "../../shared/kube/client.ts";
 import { type ServedResource, servedGroups, servedResources } from "../../shared/kube/discovery.ts";
 import { ApiError } from "../../shared/kube/errors.ts";
 import { qualifiedName } from "../../shared/kube/object.ts";
-import { parseApiVersion } from "../../shared/kube/resource.ts";
+import { groupResource, parseApiVersion } from "../../shared/kube/resource.ts";
 import { Mistake } from "../../shared/mistake.ts";
 import type { Stored } from "../../shared/reconcile/write.ts";
+import type { ObjectKey } from "../../shared/report.ts";
+import { shellWord } from "../../shared/shell.ts";
 import { suggestion } from "../config/documents.ts";
 
 export interface Served {
@@ -81,6 +83,11 @@ export async function namedObject(
   const object = await client.get(resource, name, key.namespace);
   if (!object) throw new Mistake(`${kind} ${qualifiedName(key)} is not found: it is gone, or was never there`);
   return { resource, object };
+}
+
+/** The words that name an object to `belay why`, `belay release` or kubectl. */
+export function objectWords({ resource, name, namespace }: ObjectKey): string {
+  return `${shellWord(`${groupResource(resource)}/${name}`)}${namespace ? ` -n ${namespace}` : ""}`;
 }
 
 const selfSchema = v.object({ status: v.object({ userInfo: v.object({ username: v.string() }) }) });

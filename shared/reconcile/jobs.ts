@@ -1,5 +1,6 @@
 import type { Placed } from "../config/deployment.ts";
 import type { Change } from "../events/format.ts";
+import { addTo } from "../groups.ts";
 import { ownValue } from "../kube/object.ts";
 import { groupResource, NAMESPACES, sameResource } from "../kube/resource.ts";
 import type { Hold } from "../policy/hold.ts";
@@ -70,11 +71,7 @@ export function jobsFor({ policy }: Reconciled, change: Change): Job[] {
 export function byResource(policies: readonly Reconciled[]): Map<string, Reconciled[]> {
   const index = new Map<string, Reconciled[]>();
   for (const placed of policies) {
-    for (const key of new Set(readsOf(placed.policy).map(groupResource)))
-      index
-        .set(key, index.get(key) ?? [])
-        .get(key)
-        ?.push(placed);
+    for (const key of new Set(readsOf(placed.policy).map(groupResource))) addTo(index, key, placed);
   }
   return index;
 }

@@ -1,6 +1,7 @@
 import type { ClusterConfig } from "../config/config.ts";
 import type { Deployment } from "../config/deployment.ts";
 import { type BusEvent, clusterOf, parseEvent } from "../events/format.ts";
+import { addTo } from "../groups.ts";
 import { Client } from "../kube/client.ts";
 import { Unreachable } from "../kube/errors.ts";
 import { groupResource } from "../kube/resource.ts";
@@ -55,11 +56,7 @@ function tasksFor(site: Site, received: readonly Received[]): Task[] {
   const upkeep = new Map<unknown, Task>();
   function ask(resource: string, by: string, jobsOf: (placed: Reconciled) => Job[]): void {
     for (const placed of site.policies.byResource.get(groupResource(resource)) ?? []) {
-      for (const job of jobsOf(placed))
-        asked
-          .set(placed, asked.get(placed) ?? [])
-          .get(placed)
-          ?.push({ job, by });
+      for (const job of jobsOf(placed)) addTo(asked, placed, { job, by });
     }
   }
   for (const { id, event } of received) {
@@ -145,11 +142,7 @@ export function createReconciler(
       try {
         const event = parseEvent(raw);
         const cluster = deployment.clusters.get(clusterOf(event));
-        if (cluster)
-          byCluster
-            .set(cluster, byCluster.get(cluster) ?? [])
-            .get(cluster)
-            ?.push({ id, event });
+        if (cluster) addTo(byCluster, cluster, { id, event });
         else if (event["detail-type"] !== "Sweep")
           throw new Error(`no cluster is named ${JSON.stringify(clusterOf(event).slice(0, 100))}`);
       } catch (error) {

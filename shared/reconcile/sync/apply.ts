@@ -1,3 +1,4 @@
+import { addTo } from "../../groups.ts";
 import { ApiError, Conflict, isRefusal } from "../../kube/errors.ts";
 import { isTerminating, type KubeObject } from "../../kube/object.ts";
 import type { Sync } from "../../policy/sync.ts";
@@ -5,8 +6,7 @@ import { notify, reportProblem } from "../notices.ts";
 import { eachOf, isNamespaceTerminating, type Pass, perform } from "../pass.ts";
 import type { Stored, Write } from "../write.ts";
 import { driftOf } from "./drift.ts";
-import { markedSource, markOf, markValue } from "./marks.ts";
-import { controllerUid } from "./plan.ts";
+import { controllerUid, markedSource, markOf, markValue } from "./marks.ts";
 import { correct, create, prune, replace, type Step } from "./steps.ts";
 import { identityOf, type Wanted } from "./wanted.ts";
 
@@ -54,10 +54,7 @@ async function occupants({ pass }: Applying, missing: readonly Wanted[]): Promis
   const byName = new Map<string, Wanted[]>();
   for (const wanted of missing) {
     const key = `${wanted.resource} ${wanted.object.metadata.name}`;
-    byName
-      .set(key, byName.get(key) ?? [])
-      .get(key)
-      ?.push(wanted);
+    addTo(byName, key, wanted);
   }
   const found = new Map<string, Stored | Error>();
   await eachOf(pass, byName.values(), async ([first, ...rest]) => {

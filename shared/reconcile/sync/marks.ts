@@ -51,3 +51,7 @@ export function unmark({ resource, object }: Stored, why: string): Write {
   const labels = Object.fromEntries(MARK_KEYS.map((key) => [key, null]));
   return { verb: "unmark", resource, object, patch: { metadata: { labels } }, why };
 }
+
+export function controllerUid({ metadata }: KubeObject): string | undefined {
+  return metadata.ownerReferences?.find(({ controller }) => controller)?.uid;
+}

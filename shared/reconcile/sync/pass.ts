@@ -10,8 +10,9 @@ import { notify, reportProblem, withoutSecrets } from "../notices.ts";
 import { describeKey, eachOf, type Pass, reportWait, untilSettled } from "../pass.ts";
 import { keyOf, type Stored, type Write } from "../write.ts";
 import { type Applying, applyAbsent, applyMissing, applyStep } from "./apply.ts";
-import { isHashed, keyOfSource, markedSource, markOf, markValue, type SourceKey } from "./marks.ts";
-import { controllerUid, planSync, type SyncPlan } from "./plan.ts";
+import { controllerUid, isHashed, keyOfSource, markedSource, markOf, markValue, type SourceKey } from "./marks.ts";
+import { planSync } from "./plan.ts";
+import type { SyncPlan } from "./scene.ts";
 
 /** A replaced object normally goes at once. One that stays longer than this is held by someone. */
 const LINGERING_MS = 60_000;

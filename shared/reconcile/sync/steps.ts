@@ -1,7 +1,9 @@
 import { isTerminating } from "../../kube/object.ts";
-import type { Sync } from "../../policy/sync.ts";
+import { NAMESPACES, sameResource } from "../../kube/resource.ts";
+import type { LabelChange, Sync } from "../../policy/sync.ts";
 import { isBinding, type Stored, subjectsOf, type Write } from "../write.ts";
-import { driftOf, immutableDrift, withoutNulls } from "./drift.ts";
+import { driftOf, immutableDrift, satisfies, withoutNulls } from "./drift.ts";
+import { controllerUid, markOf, unmark } from "./marks.ts";
 import type { Wanted } from "./wanted.ts";
 
 /** Writes to one object, in order. Each applies to the version that the one before it left. */
@@ -43,4 +45,29 @@ export function correct(sync: Sync, actual: Stored, wanted: Wanted, why = "it di
   if (fixed) return replace(actual, wanted, `its ${fixed} cannot be changed in place`);
   const patch = driftOf(resource, object, wanted.object);
   return { writes: patch ? [{ verb: "update", resource, object, patch, why }] : [], wanted };
+}
+
+/** The steps for objects that no live source wants. `--cascade=orphan` took the reference off those to be left. */
+export function abandon(sync: Sync, objects: readonly Stored[], why: string, takesBack = false): Step[] {
+  const dependents = sync.source !== undefined && sync.dependents;
+  return objects
+    .map((one) => {
+      const marked = markOf(one.object, "sourceUid");
+      const orphaned = dependents && marked !== undefined && controllerUid(one.object) !== marked;
+      return { writes: orphaned ? [unmark(one, "it was orphaned")] : prune(one, why, takesBack) };
+    })
+    .filter(({ writes }) => writes.length > 0);
+}
+
+export function labelWrites(changes: readonly LabelChange[] = [], sync: Sync, scope: string | undefined): Write[] {
+  return changes.flatMap(({ resource, object, set }): Write[] => {
+    if (!sync.labels?.some((declared) => sameResource(declared, resource))) {
+      throw new Error(`the sync labels ${resource} without declaring it: add it to \`labels\``);
+    }
+    const { name, namespace, labels } = object.metadata;
+    const outside = scope !== undefined && scope !== (sameResource(resource, NAMESPACES) ? name : namespace);
+    if (outside || satisfies(labels, set)) return [];
+    const why = Object.entries(set).map(([key, value]) => (value === null ? `clear ${key}` : `set ${key}=${value}`));
+    return [{ verb: "label", resource, object, patch: { metadata: { labels: set } }, why: why.join(", ") }];
+  });
 }

@@ -5,9 +5,10 @@ import { targetsOf } from "../../policy/policy.ts";
 import type { Sync } from "../../policy/sync.ts";
 import { eachOf, type Pass } from "../pass.ts";
 import type { Stored } from "../write.ts";
-import { keyOfSource, markedSource, markOf, markValue, type SourceKey } from "./marks.ts";
+import { controllerUid, keyOfSource, markedSource, markOf, markValue, type SourceKey } from "./marks.ts";
 import { hasDependents, listCandidates, listOwnable, syncPass } from "./pass.ts";
-import { controllerUid, isIdle, planSync } from "./plan.ts";
+import { planSync } from "./plan.ts";
+import { isIdle } from "./scene.ts";
 
 export interface SyncSurvey {
   /** Only the sources in this namespace. */

@@ -1,0 +1,49 @@
+import pMap from "p-map";
+import * as v from "valibot";
+import { groupResource } from "../../../shared/kube/resource.ts";
+import type { Stored } from "../../../shared/reconcile/write.ts";
+import { listable } from "../resources.ts";
+import { type Cause, type Inquiry, note, several } from "./inquiry.ts";
+
+const conditionsSchema = v.object({
+  conditions: v.array(v.object({ type: v.string(), status: v.string(), message: v.string() })),
+});
+
+/** Every object of a namespace, or with none of the cluster, and a note for what could not be listed. */
+async function everythingIn(
+  { served, reader }: Inquiry,
+  namespace: string | undefined,
+): Promise<{ found: Stored[]; gaps: Cause[] }> {
+  const unread = [...served.unavailable];
+  async function list({ resource }: { resource: string }): Promise<Stored[]> {
+    const objects = await reader.list(resource, { namespace, metadataOnly: true }).catch(() => undefined);
+    if (!objects) unread.push(groupResource(resource));
+    return objects?.map((object) => ({ resource, object })) ?? [];
+  }
+  const resources = listable(served).filter(({ namespaced }) => namespaced || !namespace);
+  const found = (await pMap(resources, list, { concurrency: 8 })).flat();
+  return { found, gaps: unread.map((one) => note(`${one} could not be listed`)) };
+}
+
+export async function dependentsCause(inquiry: Inquiry, { object: { metadata } }: Stored): Promise<Cause> {
+  const { found, gaps } = await everythingIn(inquiry, metadata.namespace);
+  const blocking = found.filter(({ object }) =>
+    object.metadata.ownerReferences?.some((owner) => owner.uid === metadata.uid && owner.blockOwnerDeletion),
+  );
+  const text = "foregroundDeletion: the garbage collector waits for its blocking dependents";
+  return { type: "dependents", text, causes: [...(await several(blocking, inquiry.descend)), ...gaps] };
+}
+
+/** What is still inside a Namespace, if anything is. Objects with finalizers come first. */
+export async function contentsCause(inquiry: Inquiry, { object: namespace }: Stored): Promise<Cause[]> {
+  const { found, gaps } = await everythingIn(inquiry, namespace.metadata.name);
+  const rank = ({ object }: Stored): number => (object.metadata.finalizers?.length ? 0 : 1);
+  const conditions = v.is(conditionsSchema, namespace.status) ? namespace.status.conditions : [];
+  const failures = conditions.filter(({ type, status }) => status === "True" && type.endsWith("Failure"));
+  const unavailable = inquiry.served.unavailable.join(", ");
+  if (unavailable)
+    inquiry.advice.add(`Mend or remove the APIService of ${unavailable}: no namespace goes while discovery fails`);
+  found.sort((a, b) => rank(a) - rank(b));
+  const causes = [...(await several(found, inquiry.descend)), ...gaps, ...failures.map(({ message }) => note(message))];
+  return causes.length > 0 ? [{ type: "contents", text: "what is still inside", causes }] : [];
+}

@@ -1,0 +1,41 @@
+import type { ClusterRecord } from "../../../shared/install/record.ts";
+import type { Reader } from "../../../shared/kube/view.ts";
+import type { Site } from "../../../shared/reconcile/cluster-work.ts";
+import type { Stored } from "../../../shared/reconcile/write.ts";
+import type { ObjectKey } from "../../../shared/report.ts";
+import type { Served } from "../resources.ts";
+
+/** One thing that keeps an object, with what keeps that thing in turn. */
+export interface Cause {
+  readonly type: "object" | "hold" | "finalizer" | "dependents" | "contents" | "deadlock" | "note";
+  readonly text: string;
+  readonly object?: ObjectKey;
+  readonly causes: readonly Cause[];
+}
+
+export interface Inquiry {
+  /** Brings the holds' code. Without the config, the record still tells which finalizers are Belay's. */
+  readonly site: Site;
+  readonly served: Served;
+  readonly record: ClusterRecord | undefined;
+  readonly reader: Reader;
+  /** What to do next, as it is found. */
+  readonly advice: Set<string>;
+  /** The objects that `belay release` could free, as its arguments. */
+  readonly releases: Set<string>;
+  /** Explains an object one level further down. With `follow` false it is only named. */
+  descend(stored: Stored, why?: string, follow?: boolean): Promise<Cause>;
+}
+
+const SHOWN_CAUSES = 20;
+
+export function note(text: string): Cause {
+  return { type: "note", text, causes: [] };
+}
+
+/** One after another, so that the first to mention an object is the one that explains it. */
+export async function several<T>(items: readonly T[], cause: (item: T) => Promise<Cause>): Promise<Cause[]> {
+  const shown: Cause[] = [];
+  for (const item of items.slice(0, SHOWN_CAUSES)) shown.push(await cause(item));
+  return items.length > SHOWN_CAUSES ? [...shown, note(`and ${items.length - SHOWN_CAUSES} more`)] : shown;
+}

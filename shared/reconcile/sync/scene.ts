@@ -1,0 +1,47 @@
+import type { Reader } from "../../kube/view.ts";
+import type { Notice } from "../../policy/sync.ts";
+import type { Stored, Write } from "../write.ts";
+import type { Step } from "./steps.ts";
+import type { Wanted } from "./wanted.ts";
+
+/** What a pass has read. */
+export interface Scene {
+  /** Everything marked with this source's name, and for `dependents` whatever it controls. */
+  readonly found: readonly Stored[];
+  /** The unmarked objects that `leftovers` selects, for whichever source. */
+  readonly candidates?: readonly Stored[];
+  /** Undefined where it is gone, or the sync has none. */
+  readonly source?: Stored;
+  readonly scope?: string;
+  readonly reader: Reader;
+}
+
+export interface SyncPlan {
+  /** A change to the source's finalizer. Where there is one, nothing else is done before reading again. */
+  readonly first?: Write;
+  /** Corrections and prunes. They come before creates, so that a deadline never leaves access in place. */
+  readonly steps: readonly Step[];
+  readonly labels: readonly Write[];
+  readonly missing: readonly Wanted[];
+  /** Names under which an object that could be adopted is to be deleted. */
+  readonly absent: readonly Wanted[];
+  /** Wanted objects whose name a terminating one still has. */
+  readonly blocked: readonly Stored[];
+  readonly status?: Write;
+  readonly events: readonly Notice[];
+  readonly retry?: string;
+  /** Set where the source is on its way out: what its finalizer still waits on. */
+  readonly leaving?: readonly Stored[];
+}
+
+export function isIdle(plan: SyncPlan): boolean {
+  const { first, steps, labels, missing, absent, blocked, status, events, retry, leaving = [] } = plan;
+  return (
+    !first &&
+    !status &&
+    !retry &&
+    [steps, labels, missing, absent, blocked, events, leaving].every(({ length }) => length === 0)
+  );
+}
+
+export const NOTHING: SyncPlan = { steps: [], labels: [], missing: [], absent: [], blocked: [], events: [] };
