@@ -65,6 +65,8 @@ export function startNode(args, env = {}) {
       ]);
     },
     until: (what, holds) => until(what, () => (children.has(child) ? holds() : Promise.reject(death()))),
+    /** The most that it has had resident, which is what a memory limit meets. Only Linux tells. */
+    peakMB: () => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1]) / 1024,
     residentMB: () => Number(execFileSync("ps", ["-o", "rss=", "-p", String(child.pid)])) / 1024,
   };
 }

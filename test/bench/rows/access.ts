@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { ROLE_BINDINGS } from "../../../shared/kube/resource.ts";
+import { MARKS } from "../../../shared/policy/ownership.ts";
 import { binding, startCluster } from "../cluster.ts";
 import { range, ratio, rounds } from "../figures.ts";
 import { program, startNode, until } from "../scratch.ts";
@@ -8,6 +9,9 @@ import { ACCESS_SWEEP, buildAccess, startStack } from "../stack.ts";
 /** The API server's caches learn of a removal a little after its lists do. */
 const SETTLE_MS_EACH = 0.2;
 const KEYS = { key: btoa("/registry/rolebindings/team-"), range_end: btoa("/registry/rolebindings/team.") };
+
+/** The floor writes the very objects that Belay does. */
+const LABELS = { [MARKS.policy]: "developers", [MARKS.whenDropped]: "delete" };
 
 async function clusterOf(size, built) {
   const cluster = await startCluster();
@@ -31,7 +35,7 @@ async function clusterOf(size, built) {
     const node = startNode([program("bare-creates.mjs")], {
       API: JSON.stringify({ ...cluster.api, token: stack.token }),
     });
-    return () => timed(node.ask(names.map((namespace) => binding({ name: "developers", namespace }))));
+    return () => timed(node.ask(names.map((namespace) => binding({ name: "developers", namespace, labels: LABELS }))));
   }
   return { floor, belay: () => timed(stack.reconcile(ACCESS_SWEEP)) };
 }

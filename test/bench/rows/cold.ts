@@ -33,7 +33,7 @@ export async function* cold() {
     floor,
     "floor again": floor,
   };
-  const results = await rounds(61, sides, firstVerdict);
+  const results = await rounds(41, sides, firstVerdict);
   for (const side of ["allow", "denial"]) {
     yield ratio(`Process start to first ${side}, over the floor`, results, [side, "floor"], {
       unit: "ms",

@@ -31,6 +31,10 @@ export async function* warm() {
     await load(server, ALLOWED, { connections: 16, ms: 150 });
     return server.residentMB();
   });
-  yield ratio("Admission memory over the floor's", resident, ["Belay", "floor"], { unit: "MB", atMost: 1.3 });
-  yield ratio("Admission memory over Pepr's", resident, ["Belay", "Pepr"], { unit: "MB", atMost: 0.5 });
+  const peak = process.platform === "linux" && mapValues(servers, (server) => [server.peakMB()]);
+  for (const [what, results] of Object.entries({ "Admission memory": resident, "Peak admission memory": peak })) {
+    if (!results) continue;
+    yield ratio(`${what} over the floor's`, results, ["Belay", "floor"], { unit: "MB", atMost: 1.3 });
+    yield ratio(`${what} over Pepr's`, results, ["Belay", "Pepr"], { unit: "MB", atMost: 0.5 });
+  }
 }
