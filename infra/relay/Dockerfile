@@ -2,4 +2,5 @@
 FROM node:24-slim
 COPY *.mjs /relay/
 USER 1000:1000
-ENTRYPOINT ["node", "--max-old-space-size=160", "/relay/index.mjs"]
+# A long list would otherwise grow the young generation, and the process with it, for good.
+ENTRYPOINT ["node", "--max-old-space-size=160", "--max-semi-space-size=2", "/relay/index.mjs"]
