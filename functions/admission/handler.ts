@@ -38,7 +38,8 @@ export function createAdmissionHandler(deployment: Deployment, ports: AdmissionP
     const webhook = authenticate(event, deployment.clusters);
     const received = reviewIn(event, webhook.cluster);
     const budgetMs = Math.min(apiServerBudgetMs(event), context.getRemainingTimeInMillis() - REPLY_MARGIN_MS);
-    const response = await answer(webhook, received.request, budgetMs);
+    const answered = answer(webhook, received.request, budgetMs);
+    const response = answered instanceof Promise ? await answered : answered;
     return { statusCode: 200, headers, body: JSON.stringify(replyTo(received, response)) };
   }
 

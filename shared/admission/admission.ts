@@ -39,33 +39,52 @@ export interface Admission {
 const uptimeMs = (): number => process.uptime() * 1000;
 
 /** Most reviews are decided at once, so the timer and the lookup are set up only when a guard waits. */
-function openCourt({ cluster, budgetMs }: Call, ports: AdmissionPorts): Court & { close(): void } {
-  const started = uptimeMs();
-  let deadline: { readonly signal: AbortSignal; readonly timer: NodeJS.Timeout } | undefined;
-  let lookup: Promise<Reader> | undefined;
-  function signal(): AbortSignal {
-    if (!deadline) {
+class OpenCourt implements Court, Reader {
+  readonly cluster: ClusterConfig;
+  readonly now: Date;
+  readonly reader: Reader = this;
+  readonly #ports: AdmissionPorts;
+  readonly #endsAt: number;
+  #deadline: { readonly signal: AbortSignal; readonly timer: NodeJS.Timeout } | undefined;
+  #lookup: Promise<Reader> | undefined;
+
+  constructor({ cluster, budgetMs }: Call, ports: AdmissionPorts) {
+    this.cluster = cluster;
+    this.now = ports.now?.() ?? new Date();
+    this.#ports = ports;
+    this.#endsAt = uptimeMs() + budgetMs;
+  }
+
+  async get(...key: Parameters<Reader["get"]>): ReturnType<Reader["get"]> {
+    return (await this.#connected()).get(...key);
+  }
+
+  async list(...key: Parameters<Reader["list"]>): ReturnType<Reader["list"]> {
+    return (await this.#connected()).list(...key);
+  }
+
+  /** A lookup that runs out of time rejects first, which leaves its guard a moment to decide without it. */
+  inTime<T>(work: Promise<T>): Promise<T> {
+    return beforeAbort(work, this.#signal()).catch(() => beforeAbort(work, AbortSignal.timeout(20)));
+  }
+
+  close(): void {
+    if (this.#deadline) clearTimeout(this.#deadline.timer);
+  }
+
+  #signal(): AbortSignal {
+    if (!this.#deadline) {
       const controller = new AbortController();
-      const timer = setTimeout(() => controller.abort(), Math.max(0, started + budgetMs - uptimeMs()));
-      deadline = { signal: controller.signal, timer };
+      const timer = setTimeout(() => controller.abort(), Math.max(0, this.#endsAt - uptimeMs()));
+      this.#deadline = { signal: controller.signal, timer };
     }
-    return deadline.signal;
+    return this.#deadline.signal;
   }
-  function reader(): Promise<Reader> {
-    lookup ??= (async () => freshReader(await ports.lookup(cluster, signal())))();
-    return lookup;
+
+  #connected(): Promise<Reader> {
+    this.#lookup ??= (async () => freshReader(await this.#ports.lookup(this.cluster, this.#signal())))();
+    return this.#lookup;
   }
-  return {
-    cluster,
-    now: ports.now?.() ?? new Date(),
-    reader: {
-      get: async (...key) => (await reader()).get(...key),
-      list: async (...key) => (await reader()).list(...key),
-    },
-    // A lookup that runs out of time rejects first, which leaves its guard a moment to decide without it.
-    inTime: (work) => beforeAbort(work, signal()).catch(() => beforeAbort(work, AbortSignal.timeout(20))),
-    close: () => clearTimeout(deadline?.timer),
-  };
 }
 
 /** Has no side effects but its reports. */
@@ -77,10 +96,10 @@ export function createAdmission(deployment: Deployment, ports: AdmissionPorts): 
   const holds = deployment.policies.filter(isKind("hold"));
   return {
     validate(call) {
-      const court = openCourt(call, ports);
+      const court = new OpenCourt(call, ports);
       const find = call.route === undefined ? everyGuard : servedGuards;
       const response = validate(find(call.request, call.route), call.request, court, ports);
-      if (response instanceof Promise) return response.finally(court.close);
+      if (response instanceof Promise) return response.finally(() => court.close());
       court.close();
       return response;
     },
