@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { range, ratio, rounds } from "../figures.ts";
-import { ALLOWED, reviewWith, startBelay } from "../identity-rule.ts";
+import { ALLOWED, reviewWith, startBelay, startFloor } from "../identity-rule.ts";
 import { load } from "../load.ts";
 
 /** A binding with as many subjects as make the review this long. */
@@ -50,4 +50,11 @@ export async function* scale() {
       atMost: 12,
     });
   }
+
+  const floor = await startFloor();
+  const bare = await medianTimes(
+    15,
+    Object.fromEntries(names.slice(-2).map((name) => [name, [floor, reviewOf(sizes[name] * ALLOWED.body.length)]])),
+  );
+  yield ratio("The floor, 1.3 MB: time over 130 kB", bare, ["1.3 MB", "130 kB"], { unit: "µs" });
 }
