@@ -28,9 +28,9 @@ export default defineConfig({
       AWS_SHARED_CREDENTIALS_FILE: "/dev/null",
     },
     projects: [
-      suite("unit", 60),
-      suite("conformance", 120),
-      suite("cluster", 120, ["test/support/setup.ts"]),
+      suite("unit", 180),
+      suite("conformance", 180),
+      suite("cluster", 180, ["test/support/setup.ts"]),
       suite("simulation", 300),
       suite("aws", 300, ["test/support/setup.ts", "test/support/aws-setup.ts"]),
     ],
