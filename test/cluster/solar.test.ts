@@ -221,6 +221,8 @@ describeCluster("the solar pack", () => {
 
     test("while grants cannot be read, own Targets are served and nothing granted is pruned; the pass is then retried", async () => {
       const { ops, team, profile } = await granted();
+      // A pass that is under way may have read the grants already.
+      await belay.quiet();
       const before = await ops.bindings();
       belay.fault = (request, send) => (request.path.endsWith("/referencegrants") ? UNAVAILABLE : send(request));
       await Promise.all([ops.target("near"), team.target("far")]);
