@@ -25,19 +25,31 @@ export interface Outcomes {
   settled(): Promise<void>;
 }
 
+/** How long an outcome waits for others to share its request. A request costs more than the write that it tells of. */
+const GATHER_MS = 100;
+
 export function createOutcomes(publish: Publisher, report: Reporter): Outcomes {
   const waiting: Publishable[] = [];
   let sending = Promise.resolve();
+  let gathering: NodeJS.Timeout | undefined;
   async function send(): Promise<void> {
+    if (waiting.length === 0) return;
     const [first, ...others] = await publish(waiting.splice(0));
     if (first) report({ type: "error", message: `${others.length + 1} outcome(s) not published: ${first.why}` });
+  }
+  function settled(): Promise<void> {
+    clearTimeout(gathering);
+    gathering = undefined;
+    sending = sending.then(send);
+    return sending;
   }
   return {
     announce(happened) {
       const outcome = outcomeOf(happened);
-      // Those that come while a request is under way go together in the next.
-      if (outcome && waiting.push(outcome) === 1) sending = sending.then(send);
+      if (!outcome) return;
+      waiting.push(outcome);
+      gathering ??= setTimeout(settled, GATHER_MS);
     },
-    settled: () => sending,
+    settled,
   };
 }

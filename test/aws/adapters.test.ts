@@ -106,6 +106,20 @@ describe("outcomes", () => {
     });
     expect(errors).toMatchObject([{ type: "error", message: expect.stringContaining("AccessDenied") }]);
   });
+
+  it("share a request with those that closely follow, and do not wait for the invocation's end", async () => {
+    vi.useFakeTimers();
+    onTestFinished(() => vi.useRealTimers());
+    const published = [];
+    const outcomes = createOutcomes(async (events) => published.push(events.length) && [], expect.unreachable);
+    for (let count = 0; count < 25; count++) {
+      outcomes.announce({ type: "wrote", verb: "release", object: { name: "x" }, message: "m" });
+      await vi.advanceTimersByTimeAsync(10);
+    }
+    expect(published).toEqual([10, 10]);
+    await outcomes.settled();
+    expect([published, vi.getTimerCount()]).toEqual([[10, 10, 5], 0]);
+  });
 });
 
 const kubeconfig = (user, cluster = {}) =>
