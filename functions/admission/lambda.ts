@@ -1,3 +1,4 @@
+import { andThen } from "../../shared/awaitable.ts";
 import type { Deployment } from "../../shared/config/deployment.ts";
 import type { Report } from "../../shared/report.ts";
 import type { Telemetry } from "../aws/telemetry.ts";
@@ -7,18 +8,21 @@ import { type AdmissionHandler, createAdmissionHandler } from "./handler.ts";
 export function lambda(deployment: Deployment): AdmissionHandler {
   const reports: Report[] = [];
   let telemetry: Telemetry | undefined;
-  const handle = createAdmissionHandler(deployment, {
+  async function load(): Promise<Telemetry> {
+    telemetry = (await import("../aws/telemetry.ts")).createTelemetry();
+    return telemetry;
+  }
+  return createAdmissionHandler(deployment, {
     lookup: async (cluster, signal) => (await import("./lookup.ts")).lookup(cluster, signal),
     report: (report) => reports.push(report),
     omitAllows: process.env.POWERTOOLS_LOG_LEVEL?.toUpperCase() !== "DEBUG",
-  });
-  return async (event, context) => {
-    const reply = await handle(event, context);
-    if (reports.length === 0) return reply;
     // The instance may freeze for good once it has replied, so the audit line comes first.
-    telemetry ??= (await import("../aws/telemetry.ts")).createTelemetry();
-    for (const report of reports.splice(0)) telemetry.record(report, context.awsRequestId);
-    telemetry.flush();
-    return reply;
-  };
+    finish({ awsRequestId }) {
+      if (reports.length === 0) return undefined;
+      return andThen(telemetry ?? load(), ({ record, flush }) => {
+        for (const report of reports.splice(0)) record(report, awsRequestId);
+        flush();
+      });
+    },
+  });
 }

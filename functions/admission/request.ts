@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import type { APIGatewayProxyEventV2 } from "aws-lambda";
 import { MAX_REVIEW_BYTES, parseReview, type Review } from "../../shared/admission/review.ts";
 import type { ClusterConfig } from "../../shared/config/config.ts";
@@ -24,41 +23,33 @@ export class Rejection extends Error {
   }
 }
 
-export interface Webhook {
-  readonly cluster: ClusterConfig;
-  readonly phase: "validate" | "mutate";
-  readonly route: string | undefined;
-}
-
-// A named stage or a custom domain's base path may come first.
-const PATH = /\/clusters\/([^/]+)\/([^/]+)\/(validate|mutate)(?:\/([\w.-]+))?$/;
-
-/** Compares hashes, so the time that it takes tells nothing about the token. */
-export function authenticate(event: HttpEvent, clusters: ReadonlyMap<string, ClusterConfig>): Webhook {
-  const [, name = "", token, phase, route] = PATH.exec(event.rawPath) ?? [];
-  if (token === undefined) throw new Rejection(404, "expected /clusters/<cluster>/<token>/validate or …/mutate");
-  const cluster = clusters.get(name);
-  if (!cluster) throw new Rejection(404, "no cluster of this name is in the config");
-  if (!cluster.tokenSha256.includes(hash("sha256", token))) {
-    throw new Rejection(403, "the token is not this cluster's", cluster);
-  }
-  if (event.requestContext.http.method !== "POST") throw new Rejection(405, "a review is sent with POST", cluster);
-  return { cluster, phase: phase === "mutate" ? "mutate" : "validate", route };
-}
-
 /** Two versions of the largest object that etcd stores, at ten bytes a value. Parsed, each takes up to 64. */
 export const MAX_REVIEW_VALUES = 300_000;
 
-/** Counts the commas and opening brackets outside strings, since parsing is what would fill the heap. */
-function hasTooManyValues(text: string): boolean {
+const VALUE_MARKS = [",", "{", "["];
+
+/** Counts the marks in strings too, and so can use the engine's own search, which is ten times as fast as a loop. */
+function mayHaveTooManyValues(text: string): boolean {
   if (text.length <= MAX_REVIEW_VALUES) return false;
+  let marks = 0;
+  for (const mark of VALUE_MARKS) {
+    for (let at = text.indexOf(mark); at >= 0; at = text.indexOf(mark, at + 1)) {
+      if (++marks > MAX_REVIEW_VALUES) return true;
+    }
+  }
+  return false;
+}
+
+/** Counts the marks outside strings, since parsing is what would fill the heap. */
+function hasTooManyValues(text: string): boolean {
+  if (!mayHaveTooManyValues(text)) return false;
   let values = 0;
   let quoted = false;
   for (let at = 0; at < text.length && values <= MAX_REVIEW_VALUES; at++) {
-    const character = text[at];
+    const character = text.charAt(at);
     if (character === "\\") at++;
     else if (character === '"') quoted = !quoted;
-    else if (!quoted && (character === "," || character === "{" || character === "[")) values++;
+    else if (!quoted && VALUE_MARKS.includes(character)) values++;
   }
   return values > MAX_REVIEW_VALUES;
 }

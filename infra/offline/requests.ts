@@ -73,7 +73,7 @@ export async function judgeOffline(
   cluster: ClusterConfig,
   request: AdmissionRequest,
 ): Promise<AdmissionResponse> {
-  const verdict = await admission.validate({ cluster, request, budgetMs: BUDGET_MS });
+  const verdict = await admission.validate({ cluster, request, msLeft: (spentMs) => BUDGET_MS - spentMs });
   if (!verdict.allowed) return verdict;
   const stamped = admission.stamp({ cluster, request });
   const warnings = [...(stamped.warnings ?? []), ...(verdict.warnings ?? [])];

@@ -25,18 +25,15 @@ export interface Call {
   readonly request: AdmissionRequest;
   /** The last segment of the webhook's URL. Without it, every policy is asked. */
   readonly route?: string;
-  /** How long guards may take. */
-  readonly budgetMs: number;
+  /** How much longer guards may take, given how long they have had. Asked only once one of them waits. */
+  msLeft(spentMs: number): number;
 }
 
 export interface Admission {
-  /** Answers at once unless a guard waits or has something to say. */
+  /** Answers at once unless a guard, or the lookup of a namespace, waits. */
   validate(call: Call): Awaitable<AdmissionResponse>;
-  stamp(call: Omit<Call, "budgetMs">): AdmissionResponse;
+  stamp(call: Omit<Call, "msLeft">): AdmissionResponse;
 }
-
-/** The first use of `performance` loads ten of Node's modules, which a cold start would wait for. */
-const uptimeMs = (): number => process.uptime() * 1000;
 
 /** Most reviews are decided at once, so the timer and the lookup are set up only when a guard waits. */
 class OpenCourt implements Court, Reader {
@@ -44,15 +41,18 @@ class OpenCourt implements Court, Reader {
   readonly now: Date;
   readonly reader: Reader = this;
   readonly #ports: AdmissionPorts;
-  readonly #endsAt: number;
+  readonly #msLeft: Call["msLeft"];
+  readonly #beganAt: number;
   #deadline: { readonly signal: AbortSignal; readonly timer: NodeJS.Timeout } | undefined;
   #lookup: Promise<Reader> | undefined;
 
-  constructor({ cluster, budgetMs }: Call, ports: AdmissionPorts) {
+  constructor({ cluster, msLeft }: Call, ports: AdmissionPorts) {
+    const began = new Date();
     this.cluster = cluster;
-    this.now = ports.now?.() ?? new Date();
+    this.now = ports.now?.() ?? began;
     this.#ports = ports;
-    this.#endsAt = uptimeMs() + budgetMs;
+    this.#msLeft = msLeft;
+    this.#beganAt = began.getTime();
   }
 
   async get(...key: Parameters<Reader["get"]>): ReturnType<Reader["get"]> {
@@ -75,7 +75,7 @@ class OpenCourt implements Court, Reader {
   #signal(): AbortSignal {
     if (!this.#deadline) {
       const controller = new AbortController();
-      const timer = setTimeout(() => controller.abort(), Math.max(0, this.#endsAt - uptimeMs()));
+      const timer = setTimeout(() => controller.abort(), Math.max(0, this.#msLeft(Date.now() - this.#beganAt)));
       this.#deadline = { signal: controller.signal, timer };
     }
     return this.#deadline.signal;

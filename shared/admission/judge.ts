@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { andThen } from "../awaitable.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { Placed } from "../config/deployment.ts";
 import { isRecord } from "../kube/object.ts";
@@ -36,11 +37,14 @@ const verdictSchema = v.variant("allowed", [
   v.object({ allowed: v.literal(false), why: v.string(), code: v.number(), reason: v.string(), ...remarks }),
 ]);
 
-/** What `allow()` gives. Nearly every verdict is one, and the schema costs more than most guards. */
-function isPlainAllow(verdict: unknown): verdict is Verdict {
-  if (!isRecord(verdict)) return false;
-  const { allowed, why = "", warnings, auditAnnotations } = verdict;
-  return allowed === true && typeof why === "string" && warnings === undefined && auditAnnotations === undefined;
+/** What `allow()` and `deny()` give. Nearly every verdict is one, and the schema costs more than most guards. */
+function isPlain(verdict: unknown): verdict is Verdict {
+  if (!isRecord(verdict) || verdict.warnings !== undefined || verdict.auditAnnotations !== undefined) return false;
+  const { allowed, why } = verdict;
+  if (allowed === true) return why === undefined || typeof why === "string";
+  return (
+    allowed === false && typeof why === "string" && Number.isInteger(verdict.code) && typeof verdict.reason === "string"
+  );
 }
 
 const OUT_OF_SCOPE: Judgement = {
@@ -50,7 +54,7 @@ const OUT_OF_SCOPE: Judgement = {
 };
 
 /** The API server has applied the selector already, so a lookup that fails changes nothing. */
-async function selectsNamespace({ match }: Guard, request: AdmissionRequest, court: Court): Promise<boolean> {
+function selectsNamespace({ match }: Guard, request: AdmissionRequest, court: Court): Awaitable<boolean> {
   const { namespaceSelector } = match;
   if (!namespaceSelector) return true;
   if (isAboutNamespace(request) && request.subResource === "") {
@@ -62,8 +66,10 @@ async function selectsNamespace({ match }: Guard, request: AdmissionRequest, cou
   const byName = requirements.filter(({ key }) => key === NAMESPACE_NAME);
   if (!selects({ matchExpressions: byName }, { [NAMESPACE_NAME]: request.namespace })) return false;
   if (byName.length === requirements.length) return true;
-  const namespace = await court.inTime(court.reader.get(NAMESPACES, request.namespace)).catch(() => undefined);
-  return !namespace || selects(namespaceSelector, namespace.metadata.labels);
+  return court.inTime(court.reader.get(NAMESPACES, request.namespace)).then(
+    (namespace) => !namespace || selects(namespaceSelector, namespace.metadata.labels),
+    () => true,
+  );
 }
 
 function failed(placed: Placed<Guard>, request: AdmissionRequest, error: unknown): Judgement {
@@ -76,11 +82,11 @@ function failed(placed: Placed<Guard>, request: AdmissionRequest, error: unknown
 }
 
 function judgementOf(verdict: unknown): Judgement {
-  if (isPlainAllow(verdict)) return { verdict, type: "allowed", message: verdict.why ?? "allowed" };
-  if (!v.is(verdictSchema, verdict)) throw new Error("decide must return allow(), deny() or warn()");
+  if (!isPlain(verdict) && !v.is(verdictSchema, verdict))
+    throw new Error("decide must return allow(), deny() or warn()");
   if (!verdict.allowed) return { verdict, type: "denied", message: verdict.why };
   if (verdict.warnings?.length) return { verdict, type: "warned", message: verdict.warnings.join("; ") };
-  const audited = Object.keys(verdict.auditAnnotations ?? {});
+  const audited = verdict.auditAnnotations ? Object.keys(verdict.auditAnnotations) : [];
   if (audited.length > 0) return { verdict, type: "audited", message: `annotated ${audited.join(", ")}` };
   return { verdict, type: "allowed", message: verdict.why ?? "allowed" };
 }
@@ -100,17 +106,9 @@ function ask(placed: Placed<Guard>, request: AdmissionRequest, court: Court): Aw
   }
 }
 
-/** Applies the guard's scope, its exceptions and its mode to what it said. */
-async function temper(
-  said: Awaitable<Judgement>,
-  placed: Placed<Guard>,
-  request: AdmissionRequest,
-  court: Court,
-): Promise<Judgement> {
-  const judgement = await said;
+/** Applies the entry's exceptions and its mode to what its guard said. */
+function temper(judgement: Judgement, placed: Placed<Guard>, request: AdmissionRequest, court: Court): Judgement {
   const { verdict, type, message } = judgement;
-  if (type === "allowed") return judgement;
-  if (!(await selectsNamespace(placed.policy, request, court))) return OUT_OF_SCOPE;
   const exception = type === "audited" ? undefined : exceptionFor(placed.exceptions, request, court.now);
   if (exception) {
     return { verdict: { allowed: true }, type: "excepted", message: `excepted (${exception.reason}): ${message}` };
@@ -125,12 +123,12 @@ async function temper(
   };
 }
 
-export function isAllowedAtOnce(judgement: Awaitable<Judgement>): judgement is Judgement & { type: "allowed" } {
-  return !(judgement instanceof Promise) && judgement.type === "allowed";
-}
-
 /** Never throws: a guard that does gets its failurePolicy. */
 export function judge(placed: Placed<Guard>, request: AdmissionRequest, court: Court): Awaitable<Judgement> {
-  const said = ask(placed, request, court);
-  return isAllowedAtOnce(said) ? said : temper(said, placed, request, court);
+  return andThen(ask(placed, request, court), (said) => {
+    if (said.type === "allowed") return said;
+    return andThen(selectsNamespace(placed.policy, request, court), (selected) =>
+      selected ? temper(said, placed, request, court) : OUT_OF_SCOPE,
+    );
+  });
 }

@@ -100,11 +100,7 @@ function nestsDeeper(value: unknown, levels: number): boolean {
   return levels === 0;
 }
 
-/** Throws a Mistake. Its `message` may quote the review, so only its `path` may be logged. */
-export function parseReview(document: unknown): Review {
-  if (nestsDeeper(document, MAX_REVIEW_DEPTH)) {
-    throw new Mistake(`the review nests deeper than ${MAX_REVIEW_DEPTH} levels`, [], document);
-  }
+function reviewOf(document: unknown): Review {
   if (isRecord(document) && document.apiVersion === "admission.k8s.io/v1" && document.kind === "AdmissionReview") {
     const request = usualRequest(document.request, isManifest);
     if (request) return { apiVersion: document.apiVersion, request };
@@ -122,6 +118,28 @@ export function parseReview(document: unknown): Review {
   };
 }
 
+/** Throws a Mistake. Its `message` may quote the review, so only its `path` may be logged. */
+export function parseReview(document: unknown): Review {
+  const review = reviewOf(document);
+  // Only these parts reach a guard as they came. The review and its request are the first two levels.
+  const { object, oldObject, options, userInfo } = review.request;
+  if (nestsDeeper([object, oldObject, options, userInfo], MAX_REVIEW_DEPTH - 1)) {
+    throw new Mistake(`the review nests deeper than ${MAX_REVIEW_DEPTH} levels`, [], document);
+  }
+  return review;
+}
+
 export function replyTo({ apiVersion }: Review, response: AdmissionResponse): ReviewReply {
   return { apiVersion, kind: "AdmissionReview", response };
+}
+
+const NEEDS_NO_ESCAPE = /^[\w-]*$/;
+
+/** The reply as JSON. Nearly every one is a plain allow, which a template writes faster. */
+export function replyText(review: Review, response: AdmissionResponse): string {
+  const { uid, allowed, status, warnings, auditAnnotations, patch } = response;
+  if (!allowed || status || warnings || auditAnnotations || patch || !NEEDS_NO_ESCAPE.test(uid)) {
+    return JSON.stringify(replyTo(review, response));
+  }
+  return `{"apiVersion":"${review.apiVersion}","kind":"AdmissionReview","response":{"uid":"${uid}","allowed":true}}`;
 }

@@ -1,4 +1,5 @@
 import { type Deployment, isKind, type Placed } from "../config/deployment.ts";
+import { addTo } from "../groups.ts";
 import type { AdmissionRequest, Guard } from "../policy/guard.ts";
 import { ownershipGuard } from "../policy/ownership.ts";
 import { failurePolicyOf, type Rule, rulesOf } from "./matching.ts";
@@ -41,24 +42,29 @@ export function routeOwnership(owned: readonly string[]): RoutedGuard {
 
 export type GuardFinder = (request: AdmissionRequest, route?: string) => readonly RoutedGuard[];
 
+/** Trying this many guards costs less than looking a plural up. */
+const FEW_GUARDS = 4;
+
+/** Narrows guards down to those that may cover a plural. In the index, `*` stands for each that no guard names. */
+function byPlural(guards: readonly RoutedGuard[]): (plural: string) => readonly RoutedGuard[] {
+  if (guards.length <= FEW_GUARDS) return () => guards;
+  const onAny: RoutedGuard[] = [];
+  const index = new Map([["*", onAny]]);
+  for (const guard of guards) {
+    const plurals = new Set(guard.rules.map(({ plural }) => plural));
+    for (const plural of plurals.has("*") ? index.keys() : plurals) {
+      if (!index.has(plural)) index.set(plural, [...onAny]);
+      addTo(index, plural, guard);
+    }
+  }
+  return (plural) => index.get(plural) ?? onAny;
+}
+
 /** Finds the guards that may cover a request, in config order, at a cost that others' guards do not add to. */
 export function guardFinder(guards: readonly RoutedGuard[]): GuardFinder {
-  const routes = new Set(guards.map(({ route }) => route));
-  const plurals = new Set(guards.flatMap(({ rules }) => rules.map(({ plural }) => plural)));
-  const found = new Map<string, Map<string, RoutedGuard[]>>();
-  return ({ resource }, asked = "") => {
-    // Only known words are keys, so no caller can grow the map.
-    const plural = plurals.has(resource.resource) ? resource.resource : "*";
-    const route = routes.has(asked) ? asked : "";
-    let candidates = found.get(route)?.get(plural);
-    if (!candidates) {
-      candidates = guards.filter(
-        (guard) =>
-          (route === "" || guard.route === route) &&
-          guard.rules.some((rule) => rule.plural === plural || rule.plural === "*"),
-      );
-      found.set(route, (found.get(route) ?? new Map<string, RoutedGuard[]>()).set(plural, candidates));
-    }
-    return candidates;
-  };
+  const routes = new Map<string, RoutedGuard[]>();
+  for (const guard of guards) addTo(routes, guard.route, guard);
+  const byRoute = new Map([...routes].map(([route, routed]) => [route, byPlural(routed)]));
+  const unrouted = byPlural(guards);
+  return ({ resource }, route = "") => (byRoute.get(route) ?? unrouted)(resource.resource);
 }

@@ -23,9 +23,11 @@ export function finalizerOf(policy: Hold | Sync): string | undefined {
 }
 
 /** Every resource that a policy may read. */
-export function readsOf(policy: Policy): string[] {
-  if (policy.kind === "guard")
-    return [...(policy.reads ?? []), ...(policy.match.namespaceSelector ? [NAMESPACES] : [])];
+export function readsOf(policy: Policy): readonly string[] {
+  if (policy.kind === "guard") {
+    const { reads = [], match } = policy;
+    return match.namespaceSelector ? [...reads, NAMESPACES] : reads;
+  }
   const targets = targetsOf(policy);
   const byNamespace = targets.some(({ filter }) => filter.namespaceSelector);
   const written = policy.kind === "sync" ? [...policy.owns, ...(policy.labels ?? [])] : [];

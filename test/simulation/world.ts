@@ -115,7 +115,8 @@ export function createWorld(foul) {
 
   return Object.assign(world, {
     store,
-    allows: async (request) => (await admission().validate({ cluster: CLUSTER, request, budgetMs: 60_000 })).allowed,
+    allows: async (request) =>
+      (await admission().validate({ cluster: CLUSTER, request, msLeft: () => 60_000 })).allowed,
     serveBelay(request, pass) {
       writing = { pass, method: request.method };
       const body = request.body && JSON.parse(JSON.stringify(request.body));

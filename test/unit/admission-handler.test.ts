@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
+import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { setImmediate } from "node:timers/promises";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createAdmissionHandler } from "../../functions/admission/handler.ts";
 import { lambdaContext } from "../../infra/local/context.ts";
 import { assemble } from "../../shared/config/deployment.ts";
@@ -63,7 +65,103 @@ describe("a request that gets no verdict", () => {
   });
 });
 
+test("a token that has been taken opens the way for no other, and for no other cluster", async () => {
+  const { post } = serve(deciding(() => allow()));
+  const statusOf = async (path) => (await post(CREATE, { path: `/clusters/${path}/validate` })).status;
+  for (const path of ["a/ne", "a/newer", "a/new\0", "a/mew", "a/nex", "a/New", "b/new", "bare/new"]) {
+    expect([await statusOf("a/new"), await statusOf(path), await statusOf(path)], path).toEqual([200, 403, 403]);
+  }
+  for (const path of ["a/old", "a/new", "a/old", "b/other"]) expect(await statusOf(path)).toBe(200);
+});
+
+test("the reply waits for the invocation's last step, which sees its reports", async () => {
+  const finished = [];
+  const { post, reports } = serve(
+    deciding(() => deny("no")),
+    {},
+    { finish: () => setImmediate().then(() => finished.push(reports.at(-1).type)) },
+  );
+  await post();
+  expect(finished).toEqual(["denied"]);
+  await post("{");
+  expect(finished).toEqual(["denied", "rejected"]);
+});
+
 describe("a review", () => {
+  test("that several guards remark on gets every denial, warning and annotation, in config order", async () => {
+    const verdicts = [
+      async () => deny("late", { code: 409, reason: "Conflict" }),
+      () => warn("careful"),
+      () => allow(),
+      () => ({ ...deny("early"), warnings: ["again"], auditAnnotations: { seen: "yes" } }),
+    ];
+    const { post } = serve(verdicts.map((decide, index) => deciding(decide, { name: `g${index}` })));
+    expect((await post()).response).toEqual({
+      uid: CREATE.request.uid,
+      allowed: false,
+      status: { code: 409, reason: "Conflict", message: "late; early" },
+      warnings: ["careful", "again"],
+      auditAnnotations: { seen: "yes" },
+    });
+  });
+
+  test.each(['","allowed":false,"x":"', "back\\slash", "two\nlines\n"])(
+    "that is allowed gets its uid back as text: %j",
+    async (uid) => {
+      expect((await serve(deciding(() => allow())).post(asking({ uid }))).response).toEqual({ uid, allowed: true });
+    },
+  );
+
+  test("that is allowed with an annotation keeps it", async () => {
+    const auditAnnotations = { seen: "yes" };
+    const { response } = await serve(deciding(() => ({ ...allow(), auditAnnotations }))).post();
+    expect(response).toEqual({ uid: CREATE.request.uid, allowed: true, auditAnnotations });
+  });
+
+  test("that is allowed is answered in its own version", async () => {
+    for (const apiVersion of ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"]) {
+      expect(await serve(deciding(() => allow())).post({ ...CREATE, apiVersion })).toEqual({
+        status: 200,
+        apiVersion,
+        kind: "AdmissionReview",
+        response: { uid: CREATE.request.uid, allowed: true },
+      });
+    }
+  });
+
+  test.each([
+    ["object", (value) => ({ object: { value } }), 3],
+    ["oldObject", (value) => ({ oldObject: { value } }), 3],
+    ["options", (value) => ({ options: { value } }), 3],
+    ["userInfo", (value) => ({ userInfo: { username: "a", groups: [], extra: { value } } }), 4],
+  ])("may nest as deep as the limit in its %s, and no deeper", async (_, around, above) => {
+    const { post } = serve(deciding(() => allow()));
+    const nested = (levels) => asking(around(JSON.parse("[".repeat(levels - above) + "]".repeat(levels - above))));
+    expect([(await post(nested(256))).status, (await post(nested(257))).status]).toEqual([200, 400]);
+  });
+
+  test("gives a waiting guard what is left of the API server's time, or of Lambda's if that is less", async () => {
+    vi.useFakeTimers();
+    onTestFinished(() => vi.useRealTimers());
+    async function msUntilLookupEnds(options) {
+      const began = Date.now();
+      const ended = [];
+      const lookup = (_, signal) => ({
+        get: () => once(signal, "abort").then(() => void ended.push(Date.now() - began)),
+      });
+      const decide = (_, cluster) => {
+        vi.advanceTimersByTime(200);
+        return cluster.get("v1/secrets", "s", "n").then(() => allow());
+      };
+      const replied = serve(deciding(decide, { reads: ["v1/secrets"] }), {}, { lookup }).post(CREATE, options);
+      await vi.runAllTimersAsync();
+      await replied;
+      return ended[0];
+    }
+    expect(await msUntilLookupEnds({ rawQueryString: "timeout=5s" })).toBe(3500);
+    expect(await msUntilLookupEnds({ timeoutMs: 2000 })).toBe(1750);
+  });
+
   test.each(readdirSync(REVIEWS))(
     "as the API server sends it gets its uid back, and its guard a name: %s",
     async (file) => {
@@ -140,6 +238,8 @@ describe.each([
   ["rejects", async () => Promise.reject(new Error("broken"))],
   ["never answers", () => new Promise(() => undefined)],
   ["returns no verdict", () => true],
+  ["returns a denial with no code", () => ({ allowed: false, why: "no", reason: "Forbidden" })],
+  ["returns an allow that is only truthy", () => ({ allowed: "false" })],
   ["reads what it did not declare", (_, cluster) => cluster.get("v1/secrets", "s", "n").then(() => allow())],
 ])("a guard that %s", (_, decide) => {
   const answer = async (settings, review) =>
