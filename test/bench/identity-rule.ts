@@ -37,7 +37,8 @@ export async function startBelay({ filter, others = 0, clusters } = {}) {
   return { ...(await serveAdmission(built)), built, path: `${built.pathOf("admins-only")}?timeout=10s` };
 }
 
-export async function startFloor() {
-  const node = startNode([program("bare-webhook.mjs")], TLS.env);
+/** `lines` are written out for each denial. */
+export async function startFloor(lines = []) {
+  const node = startNode([program("bare-webhook.mjs"), ...lines], TLS.env);
   return { ...node, ca: TLS.ca, port: await node.ask(), path: "/validate?timeout=10s" };
 }

@@ -1,5 +1,5 @@
 // An HTTP client on raw TLS. `node:https` costs more as a client than as a server, and would hide the server's cost.
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { connect } from "node:tls";
 import { LOOPBACK } from "../../infra/local/loopback.ts";
 import { quantile, range } from "./figures.ts";
@@ -10,38 +10,46 @@ function requestBytes({ path, headers = {} }, body) {
   return Buffer.from(`POST ${path} HTTP/1.1\r\n${lines.join("")}\r\n${body}`);
 }
 
-/** Sends the request again on each whole reply, for as long as `replied` says so. */
-function repeat(socket, request, replied) {
-  return new Promise((resolve, reject) => {
-    let reply = "";
+/** Reads straight into one buffer, with no stream and no timer for each reply: the client's time hides the server's. */
+async function open(server, signal) {
+  let reply = "";
+  let onReply;
+  function read(bytes, buffer) {
+    reply += buffer.latin1Slice(0, bytes);
+    const head = reply.indexOf("\r\n\r\n");
+    const length = Number(/content-length: (\d+)/i.exec(reply)?.[1]);
+    if (head >= 0 && reply.length >= head + 4 + length) onReply(reply);
+  }
+  const onread = { buffer: Buffer.alloc(16_384), callback: read };
+  const socket = connect({ host: LOOPBACK, port: server.port, ca: server.ca, onread, signal }).setNoDelay();
+  const broken = once(socket, "close").then(() => Promise.reject(new Error(`the server hung up after: ${reply}`)));
+  await Promise.race([once(socket, "secureConnect"), broken]);
+
+  /** Sends the request again on each whole reply, for as long as `replied` says so. */
+  return function repeat(request, replied) {
+    const { promise, resolve } = Promise.withResolvers();
     let sentAt;
     function send() {
       reply = "";
       sentAt = performance.now();
       socket.write(request);
     }
-    socket.on("error", reject).on("close", () => reject(new Error(`the server hung up after: ${reply}`)));
-    socket.setTimeout(30_000, () => reject(new Error(`no whole reply came: ${reply}`)));
-    socket.removeAllListeners("data").on("data", (chunk) => {
-      reply += chunk.latin1Slice();
-      const head = reply.indexOf("\r\n\r\n");
-      const length = Number(/content-length: (\d+)/i.exec(reply)?.[1]);
-      if (head < 0 || !(reply.length >= head + 4 + length)) return;
-      if (replied(reply, performance.now() - sentAt)) send();
-      else resolve();
-    });
+    onReply = (whole) => (replied(whole, performance.now() - sentAt) ? send() : resolve());
     send();
-  });
+    return Promise.race([promise, broken]);
+  };
 }
 
 /** Keeps each connection busy for `ms`, or with 0 asks once. Every reply must contain `expected`, so that no error counts as speed. */
 export async function load(server, { body, expected }, { connections = 1, ms }) {
-  const sockets = range(connections).map(() => connect({ host: LOOPBACK, port: server.port, ca: server.ca }));
+  const done = new AbortController();
+  const signal = AbortSignal.any([done.signal, AbortSignal.timeout(ms + 30_000)]);
+  setMaxListeners(0, signal);
   try {
-    await Promise.all(sockets.map((socket) => once(socket.setNoDelay(), "secureConnect")));
+    const repeats = await Promise.all(range(connections).map(() => open(server, signal)));
     const request = requestBytes(server, body);
     // The first exchange on a connection also ends its handshake, so a timed run leaves it out.
-    if (ms > 0) await Promise.all(sockets.map((socket) => repeat(socket, request, () => false)));
+    if (ms > 0) await Promise.all(repeats.map((repeat) => repeat(request, () => false)));
     const times = [];
     const started = performance.now();
     let wrong;
@@ -50,11 +58,11 @@ export async function load(server, { body, expected }, { connections = 1, ms }) 
       times.push(took);
       return wrong === undefined && performance.now() - started < ms;
     }
-    await Promise.all(sockets.map((socket) => repeat(socket, request, replied)));
+    await Promise.all(repeats.map((repeat) => repeat(request, replied)));
     const perSecond = times.length / ((performance.now() - started) / 1000);
     if (wrong !== undefined) throw new Error(`expected ${expected}, and got: ${wrong}`);
     return { perSecond, p50: quantile(times, 0.5) * 1000, p99: quantile(times, 0.99) * 1000 };
   } finally {
-    for (const socket of sockets) socket.destroy();
+    done.abort();
   }
 }

@@ -50,7 +50,8 @@ export function startNode(args, env = {}) {
   children.add(child);
   const exited = once(child, "exit").finally(() => children.delete(child));
   const log = () => readFileSync(file, "utf8");
-  const death = () => new Error(`${args.join(" ")} exited:\n${log().slice(-2000)}`);
+  const death = exited.then(() => Promise.reject(new Error(`${args.join(" ")} exited:\n${log().slice(-2000)}`)));
+  death.catch(() => undefined);
   const stop = () => child.kill("SIGKILL") && exited;
   afterRow(stop);
   return {
@@ -59,12 +60,9 @@ export function startNode(args, env = {}) {
     /** Sends a message, if there is one, and gives the next that comes back. */
     ask(message) {
       if (message) child.send(message);
-      return Promise.race([
-        once(child, "message").then(([reply]) => reply),
-        exited.then(() => Promise.reject(death())),
-      ]);
+      return Promise.race([once(child, "message").then(([reply]) => reply), death]);
     },
-    until: (what, holds) => until(what, () => (children.has(child) ? holds() : Promise.reject(death()))),
+    until: (what, holds) => until(what, () => (children.has(child) ? holds() : death)),
     /** The most that it has had resident, which is what a memory limit meets. Only Linux tells. */
     peakMB: () => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1]) / 1024,
     residentMB: () => Number(execFileSync("ps", ["-o", "rss=", "-p", String(child.pid)])) / 1024,

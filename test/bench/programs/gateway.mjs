@@ -9,20 +9,21 @@ const tls = { cert: readFileSync(process.env.SSL_CERT_PATH), key: readFileSync(p
 const server = createServer({ ...tls, keepAliveTimeout: 120_000 }, (incoming, outgoing) => {
   const chunks = [];
   incoming.on("data", (chunk) => chunks.push(chunk));
-  incoming.on("end", async () => {
-    const [rawPath, rawQueryString = ""] = incoming.url.split("?");
-    const requestContext = { http: { method: incoming.method } };
+  incoming.on("end", () => {
+    const { url, method } = incoming;
+    const query = url.indexOf("?");
     const event = {
-      rawPath,
-      rawQueryString,
-      requestContext,
+      rawPath: query < 0 ? url : url.slice(0, query),
+      rawQueryString: query < 0 ? "" : url.slice(query + 1),
+      requestContext: { http: { method } },
       body: Buffer.concat(chunks).toString(),
       isBase64Encoded: false,
     };
-    const { statusCode, headers, body } = await handler(event, context);
-    outgoing
-      .writeHead(statusCode, { "content-type": headers["content-type"], "content-length": Buffer.byteLength(body) })
-      .end(body);
+    handler(event, context).then(({ statusCode, headers, body }) =>
+      outgoing
+        .writeHead(statusCode, { "content-type": headers["content-type"], "content-length": Buffer.byteLength(body) })
+        .end(body),
+    );
   });
 });
 server.listen(0, "127.0.0.1", () => process.send(server.address().port));
