@@ -10,7 +10,7 @@ import { freshReader } from "../../shared/kube/view.ts";
 import { messageOf } from "../../shared/mistake.ts";
 import type { AdmissionRequest, Guard } from "../../shared/policy/guard.ts";
 import type { Site } from "../../shared/reconcile/cluster-work.ts";
-import { withoutSecrets } from "../../shared/reconcile/notices.ts";
+import { Redactor } from "../../shared/reconcile/redactor.ts";
 import { callerOf, requestFor } from "../offline/requests.ts";
 import { everyResource } from "./resources.ts";
 
@@ -126,7 +126,9 @@ export async function audit(
     const asked = (): void => {
       dependsOnCaller = true;
     };
-    const { type, message } = await judge(watchingCaller(placed, asked), request, court);
+    const redactor = new Redactor([object]);
+    const reader = redactor.watch(court.reader);
+    const { type, message } = await judge(watchingCaller(placed, asked), request, { ...court, reader });
     const {
       apiVersion,
       kind,
@@ -139,7 +141,7 @@ export async function audit(
       findings.push({
         policy,
         result: RESULTS[type],
-        message: withoutSecrets(message, object),
+        message: redactor.text(message),
         object: { apiVersion, kind, namespace, name, uid },
       });
   }

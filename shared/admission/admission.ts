@@ -1,15 +1,15 @@
 import type { ClusterConfig } from "../config/config.ts";
 import { appliesTo, type Deployment, isKind } from "../config/deployment.ts";
 import { beforeAbort } from "../deadline.ts";
-import { freshReader, type Reader } from "../kube/view.ts";
+import { hasSecretValues } from "../kube/secrets.ts";
+import { freshReader, observed, type Reader } from "../kube/view.ts";
 import type { Awaitable } from "../policy/cluster.ts";
 import type { AdmissionRequest } from "../policy/guard.ts";
 import type { Reporter } from "../report.ts";
-import type { Court } from "./judge.ts";
 import type { AdmissionResponse } from "./review.ts";
 import { guardFinder, routeGuards, routeOwnership } from "./routes.ts";
 import { stamp } from "./stamp.ts";
-import { validate } from "./validate.ts";
+import { type ReportingCourt, validate } from "./validate.ts";
 
 export interface AdmissionPorts {
   /** Called only when a guard looks something up. */
@@ -36,10 +36,11 @@ export interface Admission {
 }
 
 /** Most reviews are decided at once, so the timer and the lookup are set up only when a guard waits. */
-class OpenCourt implements Court, Reader {
+class OpenCourt implements ReportingCourt, Reader {
   readonly cluster: ClusterConfig;
   readonly now: Date;
   readonly reader: Reader = this;
+  sawSecret = false;
   readonly #ports: AdmissionPorts;
   readonly #msLeft: Call["msLeft"];
   readonly #beganAt: number;
@@ -82,8 +83,15 @@ class OpenCourt implements Court, Reader {
   }
 
   #connected(): Promise<Reader> {
-    this.#lookup ??= (async () => freshReader(await this.#ports.lookup(this.cluster, this.#signal())))();
+    this.#lookup ??= this.#connect();
     return this.#lookup;
+  }
+
+  async #connect(): Promise<Reader> {
+    const reader = observed(await this.#ports.lookup(this.cluster, this.#signal()), (objects) => {
+      this.sawSecret ||= objects.some(hasSecretValues);
+    });
+    return freshReader(reader);
   }
 }
 

@@ -1,8 +1,8 @@
 import { allOf, andThen } from "../awaitable.ts";
 import { appliesTo } from "../config/deployment.ts";
 import { withoutTokens } from "../kube/errors.ts";
-import { isRecord, type Manifest } from "../kube/object.ts";
 import { apiVersionOf } from "../kube/resource.ts";
+import { hasSecretValues } from "../kube/secrets.ts";
 import type { Awaitable } from "../policy/cluster.ts";
 import type { AdmissionRequest, Verdict } from "../policy/guard.ts";
 import type { Report, Reporter } from "../report.ts";
@@ -11,29 +11,34 @@ import { containingNamespace, covers } from "./matching.ts";
 import type { AdmissionResponse } from "./review.ts";
 import type { RoutedGuard } from "./routes.ts";
 
+export interface ReportingCourt extends Court {
+  /** Whether a lookup has given any guard the data of a Secret. */
+  readonly sawSecret: boolean;
+}
+
 /** The API server drops a warning that holds a control character. */
 export function asWarning(text: string): string {
   return text.replace(/\p{Cc}+/gu, " ");
 }
 
-function holdsSecrets(object: Manifest | null): boolean {
-  if (object?.kind !== "Secret") return false;
-  return [object.data, object.stringData].some((data) => isRecord(data) && Object.keys(data).length > 0);
-}
-
-/** A guard's own words may quote the Secret that it judged, so they go to the caller but not to the log. */
-function loggable({ type, message }: Judgement, { object, oldObject }: AdmissionRequest): string {
-  if (type === "audited" || !(holdsSecrets(object) || holdsSecrets(oldObject))) return withoutTokens(message);
+/** A guard's own words may quote a Secret that it judged or looked up, so they go to the caller but not to the log. */
+function loggable(
+  { type, message }: Judgement,
+  { object, oldObject }: AdmissionRequest,
+  court: ReportingCourt,
+): string {
+  const sawSecret = court.sawSecret || hasSecretValues(object) || hasSecretValues(oldObject);
+  if (type === "audited" || !sawSecret) return withoutTokens(message);
   return type === "excepted" ? message.replace(/\): .*/s, ")") : `${type} (a message about a Secret is not logged)`;
 }
 
-function reportOf(judgement: Judgement, policy: string, request: AdmissionRequest, court: Court): Report {
+function reportOf(judgement: Judgement, policy: string, request: AdmissionRequest, court: ReportingCourt): Report {
   const { resource, subResource, name } = request;
   return {
     type: judgement.type,
     cluster: court.cluster.name,
     policy,
-    message: loggable(judgement, request),
+    message: loggable(judgement, request, court),
     requestUid: request.uid,
     user: request.userInfo.username,
     operation: request.operation,
@@ -70,7 +75,7 @@ function responseTo({ uid }: AdmissionRequest, verdicts: readonly Verdict[]): Ad
 export function validate(
   guards: readonly RoutedGuard[],
   request: AdmissionRequest,
-  court: Court,
+  court: ReportingCourt,
   { report, omitAllows }: { readonly report: Reporter; readonly omitAllows?: boolean },
 ): Awaitable<AdmissionResponse> {
   const verdicts: Awaitable<Verdict>[] = [];

@@ -26,6 +26,22 @@ export function freshReader(reader: Reader): Reader {
   };
 }
 
+/** Shows each answer to `see` before giving it. */
+export function observed(reader: Reader, see: (objects: readonly KubeObject[]) => void): Reader {
+  return {
+    async get(...key) {
+      const object = await reader.get(...key);
+      if (object) see([object]);
+      return object;
+    },
+    async list(...key) {
+      const objects = await reader.list(...key);
+      see(objects);
+      return objects;
+    },
+  };
+}
+
 interface Index {
   readonly all: readonly KubeObject[];
   readonly byNamespace: ReadonlyMap<string, ReadonlyMap<string, KubeObject>>;

@@ -1,30 +1,11 @@
 import { createHash } from "node:crypto";
-import { withoutTokens } from "../kube/errors.ts";
-import { isRecord, type KubeObject, type NamedManifest } from "../kube/object.ts";
+import type { KubeObject, NamedManifest } from "../kube/object.ts";
 import type { Notice } from "../policy/sync.ts";
 import { describeKey, type Pass } from "./pass.ts";
 import { keyOf } from "./write.ts";
 
 export const EVENTS = "events.k8s.io/v1/events";
 const NOTE_BYTES = 1024;
-const SHORT_VALUE = 6;
-
-function blank(text: string, value: string): string {
-  if (value.length >= SHORT_VALUE) return text.replaceAll(value, "<secret>");
-  // Blanking a short value inside other words would spell it out.
-  const word = new RegExp(`(?<![\\p{L}\\d])${value.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&")}(?![\\p{L}\\d])`, "gu");
-  return text.replace(word, "<secret>");
-}
-
-/** For a policy's own words, which may quote the Secret that it worked on. In the engine's, a gap would tell a value. */
-export function withoutSecrets(text: string, object: KubeObject | undefined): string {
-  const encoded = object?.kind === "Secret" && isRecord(object.data) ? Object.values(object.data).map(String) : [];
-  return encoded
-    .flatMap((value) => [value, Buffer.from(value, "base64").toString().trim()])
-    .filter((value) => value !== "")
-    .sort((a, b) => b.length - a.length)
-    .reduce(blank, withoutTokens(text));
-}
 
 /** Its name is a hash of what it says and of `occasion`, so saying the same again makes no second Event. */
 export function eventFor(regarding: NamedManifest, notice: Notice, now: Date, occasion = ""): NamedManifest {

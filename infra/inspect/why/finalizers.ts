@@ -6,7 +6,6 @@ import { finalizerOf, targetsOf } from "../../../shared/policy/policy.ts";
 import { passAt } from "../../../shared/reconcile/cluster-work.ts";
 import { managersOf } from "../../../shared/reconcile/finalizers.ts";
 import { blockersOf } from "../../../shared/reconcile/hold/blockers.ts";
-import { withoutSecrets } from "../../../shared/reconcile/notices.ts";
 import { ownedBy } from "../../../shared/reconcile/sync/pass.ts";
 import { keyOf, type Stored } from "../../../shared/reconcile/write.ts";
 import { objectWords } from "../resources.ts";
@@ -35,7 +34,7 @@ async function holdCause({ site, reader, advice, descend }: Inquiry, hold: Hold,
     return {
       type: "hold",
       text,
-      causes: [note(`its blockers cannot be read: ${withoutSecrets(messageOf(error), whole)}`)],
+      causes: [note(`its blockers cannot be read: ${messageOf(error)}`)],
     };
   }
 }

@@ -6,8 +6,8 @@ import { sameResource } from "../../kube/resource.ts";
 import type { Reader } from "../../kube/view.ts";
 import type { Blocker, Hold } from "../../policy/hold.ts";
 import { targetsOf } from "../../policy/policy.ts";
-import { withoutSecrets } from "../notices.ts";
 import { describeKey, type Pass, viewFor } from "../pass.ts";
+import { Redactor } from "../redactor.ts";
 import { keyOf, type Stored, type Write } from "../write.ts";
 
 const NAMED_BLOCKERS = 5;
@@ -28,9 +28,21 @@ export async function blockersOf(
   reader: Reader,
 ): Promise<readonly Blocker[]> {
   if (!hold.blockers) return [];
-  const blockers: unknown = await beforeAbort(hold.blockers(object, viewFor(pass, hold, reader)), pass.client.signal);
-  if (!v.is(blockersSchema, blockers)) throw new Error("`blockers` must return a list of blockedBy(…) or { why }");
-  return blockers.map(({ why, on }) => ({ why: withoutSecrets(why, object), on }));
+  const redactor = new Redactor([object]);
+  try {
+    const cluster = viewFor(pass, hold, redactor.watch(reader));
+    const blockers: unknown = await beforeAbort(hold.blockers(object, cluster), pass.client.signal);
+    if (!v.is(blockersSchema, blockers)) throw new Error("`blockers` must return a list of blockedBy(…) or { why }");
+    // Most blockers are only counted, and redacting goes through all that the policy read.
+    return blockers.map(({ why, on }) => ({
+      get why() {
+        return redactor.text(why);
+      },
+      on,
+    }));
+  } catch (error) {
+    throw redactor.error(error);
+  }
 }
 
 function describeBlocker({ why, on }: Blocker): string {

@@ -9,8 +9,9 @@ import type { Blocker, Hold } from "../../policy/hold.ts";
 import { holdsWhen, targetsOf } from "../../policy/policy.ts";
 import type { ObjectKey } from "../../report.ts";
 import { addFinalizer, isTarget, placedByBelay, removeFinalizers } from "../finalizers.ts";
-import { notify, reportProblem, withoutSecrets } from "../notices.ts";
+import { notify, reportProblem } from "../notices.ts";
 import { describeKey, type Pass, perform, reportWait, untilSettled, viewFor, waitedMs } from "../pass.ts";
+import { Redactor } from "../redactor.ts";
 import { keyOf, type Stored, type Write } from "../write.ts";
 import { blockersOf, describeBlockers, findCircle, unblockOwners } from "./blockers.ts";
 
@@ -51,7 +52,12 @@ async function wait(pass: Pass, held: Stored, blockers: readonly Blocker[], read
 async function cleanUp(pass: Pass, hold: Hold, { object }: Stored, reader: Reader): Promise<void> {
   if (!hold.cleanup || pass.mode !== "enforce") return;
   const signal = pass.client.signal ?? new AbortController().signal;
-  await beforeAbort(hold.cleanup(object, { signal, cluster: viewFor(pass, hold, reader) }), signal);
+  const redactor = new Redactor([object]);
+  try {
+    await beforeAbort(hold.cleanup(object, { signal, cluster: viewFor(pass, hold, redactor.watch(reader)) }), signal);
+  } catch (error) {
+    throw redactor.error(error);
+  }
 }
 
 /** Whatever fails here keeps the hold, and says so where the person who deleted the object will look. */
@@ -59,7 +65,7 @@ async function keptOnFailure<T>(pass: Pass, held: Stored, step: "blockers" | "cl
   try {
     return await work;
   } catch (error) {
-    const why = `stays held, since its ${step} failed: ${withoutSecrets(messageOf(error), held.object)}`;
+    const why = `stays held, since its ${step} failed: ${messageOf(error)}`;
     reportWait(pass, held, why);
     const reason = step === "cleanup" ? "CleanupFailed" : "BlockersUnknown";
     await notify(pass, held.object, { type: "Warning", reason, note: `Hold ${pass.policy}: it ${why}` });
@@ -71,7 +77,7 @@ async function keptOnFailure<T>(pass: Pass, held: Stored, step: "blockers" | "cl
 async function releaseOverdue(pass: Pass, hold: Hold, held: Stored, reader: Reader): Promise<void> {
   const failure = await beforeAbort(cleanUp(pass, hold, held, reader), AbortSignal.timeout(10_000)).then(
     () => "",
-    (error: unknown) => `; its cleanup failed: ${withoutSecrets(messageOf(error), held.object)}`,
+    (error: unknown) => `; its cleanup failed: ${messageOf(error)}`,
   );
   const why = `held for longer than maxHold (${hold.maxHold})${failure}`;
   await perform(pass, removeFinalizers(held, [hold.finalizer], why));
@@ -99,9 +105,7 @@ export function holdPass(pass: Pass, placed: Placed<Hold>, { resource, name, nam
     if (!object) return "done";
     const held = { resource, object };
     const reader = freshReader(pass.client);
-    const step = await nextStep(pass, placed, held, reader).catch((error: unknown) => {
-      throw object.kind === "Secret" ? new Error(withoutSecrets(messageOf(error), object)) : error;
-    });
+    const step = await nextStep(pass, placed, held, reader);
     try {
       if (step === "see out") await seeOut(pass, placed.policy, held, reader);
       // A blocker may have appeared since the count, and the guard on this write cannot see that: count again.

@@ -4,6 +4,7 @@ import { isTerminating, type KubeObject } from "../../kube/object.ts";
 import type { Sync } from "../../policy/sync.ts";
 import { notify, reportProblem } from "../notices.ts";
 import { eachOf, isNamespaceTerminating, type Pass, perform } from "../pass.ts";
+import { Redactor } from "../redactor.ts";
 import type { Stored, Write } from "../write.ts";
 import { driftOf } from "./drift.ts";
 import { controllerUid, markedSource, markOf, markValue } from "./marks.ts";
@@ -19,7 +20,13 @@ export interface Applying {
 async function announce({ pass, sync, source }: Applying, { verb }: Write, object: KubeObject): Promise<void> {
   if (sync.source === undefined || !sync.announce || !source || isTerminating(source)) return;
   if (verb !== "create" && verb !== "delete") return;
-  await notify(pass, source, sync.announce(verb === "create" ? "created" : "deleted", object), object.metadata.uid);
+  const redactor = new Redactor([source, object]);
+  try {
+    const notice = sync.announce(verb === "create" ? "created" : "deleted", object);
+    await notify(pass, source, { ...notice, note: redactor.text(notice.note) }, object.metadata.uid);
+  } catch (error) {
+    throw redactor.error(error);
+  }
 }
 
 /** A refusal becomes a problem, so that one object's does not stop the others. */
@@ -77,9 +84,13 @@ async function occupants({ pass }: Applying, missing: readonly Wanted[]): Promis
 
 function isAdoptable({ sync, source }: Applying, object: KubeObject): boolean {
   if (markOf(object, "policy") !== undefined) return false;
-  return (
-    (sync.source === undefined ? sync.adopts?.(object, undefined) : source && sync.adopts?.(object, source)) === true
-  );
+  try {
+    return (
+      (sync.source === undefined ? sync.adopts?.(object, undefined) : source && sync.adopts?.(object, source)) === true
+    );
+  } catch (error) {
+    throw new Redactor(source ? [source, object] : [object]).error(error);
+  }
 }
 
 async function claim(applying: Applying, wanted: Wanted, occupant: Stored): Promise<void> {

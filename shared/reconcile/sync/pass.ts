@@ -2,11 +2,10 @@ import type { Placed } from "../../config/deployment.ts";
 import { isTerminating, type KubeObject } from "../../kube/object.ts";
 import type { LabelSelector } from "../../kube/selector.ts";
 import { freshReader } from "../../kube/view.ts";
-import { messageOf } from "../../mistake.ts";
 import { MARKS } from "../../policy/ownership.ts";
 import { targetsOf } from "../../policy/policy.ts";
 import type { Sync } from "../../policy/sync.ts";
-import { notify, reportProblem, withoutSecrets } from "../notices.ts";
+import { notify, reportProblem } from "../notices.ts";
 import { describeKey, eachOf, type Pass, reportWait, untilSettled } from "../pass.ts";
 import { keyOf, type Stored, type Write } from "../write.ts";
 import { type Applying, applyAbsent, applyMissing, applyStep } from "./apply.ts";
@@ -128,15 +127,7 @@ export function syncPass(pass: Pass, placed: Placed<Sync>, key: SourceKey, names
     ]);
     const source = await readSource(pass, sync, key);
     const found = listed.filter(({ object }) => belongsTo(sync, key, source?.object, object));
-    const plan = await planSync(pass, placed, {
-      found,
-      candidates,
-      source,
-      scope,
-      reader: freshReader(pass.client),
-    }).catch((error: unknown) => {
-      throw source?.object.kind === "Secret" ? new Error(withoutSecrets(messageOf(error), source.object)) : error;
-    });
+    const plan = await planSync(pass, placed, { found, candidates, source, scope, reader: freshReader(pass.client) });
     const listedAfterSource = lastRead === source?.object.metadata.resourceVersion;
     lastRead = source?.object.metadata.resourceVersion;
     // Whether a finalizer may go depends on every namespace, and on what was made until the source began to leave.

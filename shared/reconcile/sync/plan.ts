@@ -6,6 +6,7 @@ import { finalizerOf, targetsOf } from "../../policy/policy.ts";
 import type { Sync } from "../../policy/sync.ts";
 import { addFinalizer, isTarget, placedByBelay, removeFinalizers } from "../finalizers.ts";
 import { type Pass, viewFor } from "../pass.ts";
+import { Redactor } from "../redactor.ts";
 import type { Stored } from "../write.ts";
 import { planExpired, planLive } from "./live.ts";
 import { controllerUid, markOf, unmark } from "./marks.ts";
@@ -46,8 +47,7 @@ async function isSource(sync: Sync, source: Stored, cluster: Cluster): Promise<b
   return (await isTarget(targetsOf(sync), source, cluster)) && (sync.when?.(source.object) ?? true);
 }
 
-/** Decides a pass, and writes nothing. If it throws, nothing is pruned. */
-export async function planSync(pass: Pass, { policy: sync, mode }: Placed<Sync>, scene: Scene): Promise<SyncPlan> {
+async function decide(pass: Pass, { policy: sync, mode }: Placed<Sync>, scene: Scene): Promise<SyncPlan> {
   const { source, found } = scene;
   const finalizer = finalizerOf(sync);
   if (mode === "warn" && source && finalizer && placedByBelay(source.object, finalizer, false)) {
@@ -77,4 +77,17 @@ export async function planSync(pass: Pass, { policy: sync, mode }: Placed<Sync>,
     plan = { ...(await planLive(pass, sync, scene, owned, cluster)), first };
   }
   return { ...plan, steps: [...strays, ...plan.steps] };
+}
+
+/** Decides a pass, and writes nothing. If it throws, nothing is pruned. */
+export async function planSync(pass: Pass, placed: Placed<Sync>, scene: Scene): Promise<SyncPlan> {
+  const { source, found } = scene;
+  const redactor = new Redactor([...(source ? [source] : []), ...found].map(({ object }) => object));
+  try {
+    const plan = await decide(pass, placed, { ...scene, reader: redactor.watch(scene.reader) });
+    const events = plan.events.map((notice) => ({ ...notice, note: redactor.text(notice.note) }));
+    return { ...plan, events, retry: plan.retry && redactor.text(plan.retry) };
+  } catch (error) {
+    throw redactor.error(error);
+  }
 }

@@ -1,0 +1,89 @@
+import { expect, test } from "vitest";
+import { audit } from "../../infra/inspect/audit.ts";
+import { describeCluster, useCluster } from "../support/cluster.ts";
+import { configMap, manifest } from "../support/objects.ts";
+import { projectOf } from "../support/project.ts";
+
+const PASSWORD = "hunter2";
+
+/** A policy on the ConfigMaps of one namespace, whose `quote` puts the Secret there into words. */
+const quoting = (namespace, policy) =>
+  projectOf(
+    { clusters: [{ name: "local", relay: false }], policies: [{ file: "p.ts" }] },
+    {
+      "p.ts": `import { deny, guard, hold, sync } from "belay";
+        const namespace = "${namespace}";
+        const filter = { selector: { matchLabels: { of: namespace } } };
+        const match = { resources: ["v1/configmaps"], ...filter };
+        const reads = ["v1/secrets"];
+        const syncing = { name: "p", source: { resource: "v1/configmaps", ...filter }, owns: reads };
+        const secret = (name, data) => ({ apiVersion: "v1", kind: "Secret", metadata: { name, namespace }, data });
+        const say = ({ data }) => "the password is " + atob(data.key);
+        const quote = async (cluster) => say(await cluster.get("v1/secrets", "db", namespace));
+        const quoteListed = async (cluster) => say((await cluster.list("v1/secrets", { namespace }))[0]);
+        const fail = (why) => { throw new Error(why); };
+        const warning = (note) => ({ type: "Warning", reason: "Weak", note });
+        export default ${policy};`,
+    },
+  );
+
+describeCluster("a Secret that a policy reads and quotes", () => {
+  const cluster = useCluster();
+
+  async function scene() {
+    const namespace = await cluster.namespace();
+    await cluster.create(manifest("v1", "Secret", { name: "db", namespace }, { stringData: { key: PASSWORD } }));
+    return { namespace, object: configMap({ name: "app", namespace, labels: { of: namespace } }) };
+  }
+
+  test.each([
+    ["a blocker", `hold({ name: "p", match, reads, blockers: async (_, c) => [{ why: await quote(c) }] })`],
+    ["the error of blockers", `hold({ name: "p", match, reads, blockers: (_, c) => quoteListed(c).then(fail) })`],
+    ["the error of a cleanup", `hold({ name: "p", match, reads, cleanup: (_, c) => quote(c.cluster).then(fail) })`],
+    ["the error of desired", "sync({ ...syncing, desired: (_, __, c) => quote(c).then(fail) })"],
+    ["a sync's retry", "sync({ ...syncing, desired: async (_, __, c) => ({ retry: await quote(c) }) })"],
+    ["a sync's Event", "sync({ ...syncing, desired: async (_, __, c) => ({ events: [warning(await quote(c))] }) })"],
+    [
+      "the error of adopts",
+      `sync({ ...syncing, desired: () => ({ objects: [secret("db")] }), adopts: (found) => fail(say(found)) })`,
+    ],
+    [
+      "an announcement",
+      `sync({ ...syncing, announce: (_, made) => warning(say(made)),
+         desired: () => ({ objects: [secret("copy", { key: btoa("${PASSWORD}") })] }) })`,
+    ],
+  ])("is blanked in %s", async (_, policy) => {
+    const { namespace, object } = await scene();
+    const belay = await cluster.belay(quoting(namespace, policy));
+    await cluster.create(object);
+    if (policy.startsWith("hold")) await cluster.remove(object);
+    await belay.sweep();
+    const said = JSON.stringify([belay.reports, await cluster.events(object)]);
+    expect(said).toContain("the password is <secret>");
+    expect(said).not.toContain(PASSWORD);
+  });
+
+  test("reaches a guard's caller, but neither the log nor an audit", async () => {
+    const { namespace, object } = await scene();
+    await cluster.create(object);
+    const project = await quoting(
+      namespace,
+      `guard({ name: "p", match, reads, decide: (_, c) => quote(c).then(deny) })`,
+    );
+    const belay = await cluster.belay(project);
+    await expect(cluster.patch(object, { data: { a: "b" } })).rejects.toThrow(`the password is ${PASSWORD}`);
+    expect(belay.reports.filter(({ type }) => type === "denied")).toMatchObject([
+      { message: "denied (a message about a Secret is not logged)" },
+    ]);
+    const { deployment } = project;
+    const site = {
+      deployment,
+      cluster: deployment.clusters.get("local"),
+      client: cluster.client,
+      now: () => new Date(),
+    };
+    expect((await audit(site, namespace, () => undefined)).findings).toMatchObject([
+      { message: "the password is <secret>" },
+    ]);
+  });
+});
