@@ -42,3 +42,29 @@ test.each([
 ])("the argocd pack refuses the options %j", async (options, why) => {
   await expect(projectOf([{ pack: "argocd", with: options }])).rejects.toThrow(why);
 });
+
+test("a survey looks at a namespace and an instance no more often among many instances than among few", async () => {
+  const [{ policy }] = (await projectOf([{ pack: "argocd" }])).deployment.policies;
+  async function looksForEach(count) {
+    let looks = 0;
+    const counted = (metadata) => ({
+      get metadata() {
+        looks++;
+        return metadata;
+      },
+    });
+    const homes = Array.from({ length: count }, (_, index) => `home-${index}`);
+    const instances = homes.map((namespace) => counted({ name: "argocd", namespace, uid: namespace }));
+    const namespaces = homes.flatMap((name) => [
+      counted({ name }),
+      counted({ name: `of-${name}`, labels: { "argocd.argoproj.io/managed-by": name } }),
+    ]);
+    const cluster = { list: async () => instances, namespaces: async () => namespaces };
+    for (const [index, home] of homes.entries()) {
+      const { objects } = await policy.desired(instances[index], [], cluster);
+      expect(new Set(objects.map(({ metadata }) => metadata.namespace))).toEqual(new Set([home, `of-${home}`]));
+    }
+    return looks / count;
+  }
+  expect(await looksForEach(50)).toBe(await looksForEach(5));
+});

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { GRANTS } from "../../shared/packs/solar/api.ts";
+import { GRANTS, targetOf } from "../../shared/packs/solar/api.ts";
 import { bindingFor } from "../../shared/packs/solar/binding.ts";
 import { fanOut } from "../../shared/packs/solar/fan-out.ts";
 
@@ -30,4 +30,23 @@ test("two Targets whose names hash alike each get a binding, and the first to ha
   expect(both[1]).toEqual(existing);
   expect(both[0].metadata.name).not.toBe(existing.metadata.name);
   expect(await bind(pair, both)).toEqual(both);
+});
+
+test("a survey reads each grant once, however many Profiles it covers", async () => {
+  let reads = 0;
+  const homes = Array.from({ length: 50 }, (_, count) => `home-${count}`);
+  const grants = homes.map((home) => ({
+    metadata: { namespace: `for-${home}` },
+    get spec() {
+      reads++;
+      return { from: [{ group, kind: "Profile", namespace: home }], to: [{ group, kind: "Target" }] };
+    },
+  }));
+  const targets = homes.map((home) => target(`for-${home}`));
+  const cluster = { list: async (resource) => (resource === GRANTS ? grants : targets) };
+  for (const namespace of homes) {
+    const { objects } = await fanOut({ ...profile, metadata: { ...profile.metadata, namespace } }, [], cluster);
+    expect(objects.map((binding) => targetOf(binding).namespace)).toEqual([`for-${namespace}`]);
+  }
+  expect(reads).toBe(homes.length);
 });

@@ -9,6 +9,7 @@ import {
   type Sync,
   sync,
 } from "../../index.ts";
+import { groupedBy, inNamespace } from "../grouped.ts";
 import type { Pack } from "../pack.ts";
 import { anyOf } from "./glob.ts";
 import { leftovers, wasMadeFor } from "./handover.ts";
@@ -47,14 +48,8 @@ function unclaim(namespaces: readonly KubeObject[], home: string, instances: rea
     .map((namespace) => relabel(namespace, SOURCE_OF, null));
 }
 
-async function instancesByNamespace(cluster: Cluster): Promise<Map<string | undefined, KubeObject[]>> {
-  const found = new Map<string | undefined, KubeObject[]>();
-  for (const object of await cluster.list(ARGOCDS)) {
-    const { namespace } = object.metadata;
-    found.set(namespace, [...(found.get(namespace) ?? []), object]);
-  }
-  return found;
-}
+/** An instance's own namespace, and those whose labels name it. */
+const tiedTo = groupedBy(({ metadata: { name, labels } }) => [name, labels?.[MANAGED_BY], labels?.[SOURCE_OF]]);
 
 function instanceRbac(options: Options): Sync {
   const mayHostInstance = anyOf(options.instanceNamespaces);
@@ -64,7 +59,7 @@ function instanceRbac(options: Options): Sync {
     metadata.labels?.[MANAGED_BY] === home && mayBeManaged(metadata.name);
 
   /** The instances at work among a namespace's ArgoCD objects, apart from `source`. */
-  function othersThan(source: KubeObject, hosted: readonly KubeObject[] = []): Instance[] {
+  function othersThan(source: KubeObject, hosted: readonly KubeObject[]): Instance[] {
     return hosted
       .filter((other) => other.metadata.uid !== source.metadata.uid && counts(other) && !isTerminating(other))
       .map((other) => readInstance(other, options));
@@ -74,7 +69,7 @@ function instanceRbac(options: Options): Sync {
   function asGuest(
     instance: Instance,
     namespace: string,
-    hosted: readonly KubeObject[] = [],
+    hosted: readonly KubeObject[],
   ): { objects: NamedManifest[]; events: Notice[] } {
     const residents = othersThan(instance.object, hosted).flatMap((other) => managedAccess(other, namespace, true));
     const taken = new Set(residents.map(({ metadata }) => metadata.name));
@@ -88,10 +83,11 @@ function instanceRbac(options: Options): Sync {
   async function desired(source: KubeObject, _owned: readonly KubeObject[], cluster: Cluster): Promise<Desired> {
     const instance = readInstance(source, options);
     const { home } = instance;
-    const [namespaces, hosted] = await Promise.all([cluster.namespaces(), instancesByNamespace(cluster)]);
+    const [all, instances] = await Promise.all([cluster.namespaces(), cluster.list(ARGOCDS)]);
+    const namespaces = instance.hasSources ? all : tiedTo(all, home);
     const events: Notice[] = [];
     const objects = instance.clusterScoped ? clusterAccess(instance) : [];
-    const labels = unclaim(namespaces, home, [instance, ...othersThan(source, hosted.get(home))]);
+    const labels = unclaim(namespaces, home, [instance, ...othersThan(source, inNamespace(instances, home))]);
     for (const namespace of namespaces) {
       const { name } = namespace.metadata;
       if (isTerminating(namespace)) {
@@ -100,7 +96,7 @@ function instanceRbac(options: Options): Sync {
       }
       if (name === home) objects.push(...serviceAccounts(instance), ...managedAccess(instance, home, true));
       else if (isManagedFrom(home, namespace)) {
-        const guest = asGuest(instance, name, hosted.get(name));
+        const guest = asGuest(instance, name, inNamespace(instances, name));
         objects.push(...guest.objects);
         events.push(...guest.events);
       }
@@ -114,8 +110,9 @@ function instanceRbac(options: Options): Sync {
 
   async function leaving(source: KubeObject, cluster: Cluster): Promise<Pick<Desired, "labels">> {
     const { namespace: home = "" } = source.metadata;
-    const [namespaces, hosted] = await Promise.all([cluster.namespaces(), instancesByNamespace(cluster)]);
-    const remaining = othersThan(source, hosted.get(home));
+    const [all, instances] = await Promise.all([cluster.namespaces(), cluster.list(ARGOCDS)]);
+    const namespaces = tiedTo(all, home);
+    const remaining = othersThan(source, inNamespace(instances, home));
     const handsBack = options.removeManagedByLabelOnDeletion && isTerminating(source) && remaining.length === 0;
     const managed = handsBack ? namespaces.filter((namespace) => isManagedFrom(home, namespace)) : [];
     return {

@@ -31,6 +31,8 @@ export interface Instance {
   readonly clusterScoped: boolean;
   readonly components: readonly Component[];
   readonly applicationSetNamespaces: readonly string[];
+  /** Whether any namespace could be a source, whatever its labels. */
+  readonly hasSources: boolean;
   takesApplicationsFrom(namespace: string): boolean;
 }
 
@@ -52,6 +54,8 @@ export function readInstance(object: KubeObject, options: Options): Instance {
   const { name, namespace: home = "" } = object.metadata;
   const spec = v.parse(specSchema, object.spec);
   const clusterScoped = options.clusterConfigNamespaces.some((entry) => entry === "*" || entry === home);
+  // Otherwise any tenant with an instance could reach into other namespaces.
+  const sources = clusterScoped ? spec.sourceNamespaces : [];
   const nonRoot = options.openshift ? [OPENSHIFT_NON_ROOT] : [];
   const components: Component[] = [
     {
@@ -80,7 +84,7 @@ export function readInstance(object: KubeObject, options: Options): Instance {
     clusterScoped,
     components,
     applicationSetNamespaces: spec.applicationSet.sourceNamespaces,
-    // Otherwise any tenant with an instance could reach into other namespaces.
-    takesApplicationsFrom: anyOf(clusterScoped ? spec.sourceNamespaces : []),
+    hasSources: sources.length > 0,
+    takesApplicationsFrom: anyOf(sources),
   };
 }

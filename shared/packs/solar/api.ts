@@ -48,11 +48,9 @@ export function selectorOf({ spec }: KubeObject): { readonly selector: LabelSele
   return { mistake: `spec.${v.getDotPath(issue)}: ${issue.message}` };
 }
 
-/** Whether this one grant lets that kind, in that namespace, refer to `toKind` in the grant's namespace. */
-export function permits(grant: KubeObject, fromKind: string, fromNamespace: string, toKind: string): boolean {
+/** The namespaces in which this one grant lets `fromKind` refer to `toKind` in the grant's own. */
+export function granteesOf(grant: KubeObject, fromKind: string, toKind: string): string[] {
   const { from, to } = v.parse(grantSpec, grant.spec);
-  return (
-    from.some(({ group, kind, namespace }) => group === GROUP && kind === fromKind && namespace === fromNamespace) &&
-    to.some(({ group, kind }) => group === GROUP && kind === toKind)
-  );
+  if (!to.some(({ group, kind }) => group === GROUP && kind === toKind)) return [];
+  return from.filter(({ group, kind }) => group === GROUP && kind === fromKind).map(({ namespace }) => namespace);
 }

@@ -6,13 +6,13 @@ import {
   type NamedManifest,
   selects,
 } from "../../index.ts";
-import { GRANTS, permits, releaseOf, selectorOf, TARGETS, targetKey, targetOf } from "./api.ts";
+import { groupedBy, inNamespace } from "../grouped.ts";
+import { GRANTS, granteesOf, releaseOf, selectorOf, TARGETS, targetKey, targetOf } from "./api.ts";
 import { bindingFor } from "./binding.ts";
-import { groupedBy } from "./grouped.ts";
 
 export const CONTROLLER = "profile-controller";
 
-const inNamespace = groupedBy(({ metadata }) => metadata.namespace);
+const grantedTo = groupedBy((grant) => (isLive(grant) ? granteesOf(grant, "Profile", "Target") : []));
 
 function isLive(object: KubeObject): boolean {
   return !isTerminating(object);
@@ -21,9 +21,7 @@ function isLive(object: KubeObject): boolean {
 /** The namespaces whose Targets a Profile in `home` may use. Where grants cannot be read, only `home` is certain. */
 async function reach(home: string, cluster: Cluster): Promise<{ namespaces: Set<string | undefined>; retry?: string }> {
   try {
-    const grants = (await cluster.list(GRANTS)).filter(
-      (grant) => isLive(grant) && permits(grant, "Profile", home, "Target"),
-    );
+    const grants = grantedTo(await cluster.list(GRANTS), home);
     return { namespaces: new Set([home, ...grants.map(({ metadata }) => metadata.namespace)]) };
   } catch (error) {
     return { namespaces: new Set([home]), retry: `ReferenceGrants could not be read: ${String(error)}` };

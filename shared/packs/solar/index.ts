@@ -10,6 +10,7 @@ import {
   type Notice,
   sync,
 } from "../../index.ts";
+import { groupedBy } from "../grouped.ts";
 import type { Pack } from "../pack.ts";
 import {
   BINDINGS,
@@ -24,7 +25,6 @@ import {
   targetOf,
 } from "./api.ts";
 import { CONTROLLER, fanOut } from "./fan-out.ts";
-import { groupedBy } from "./grouped.ts";
 
 function announce(change: "created" | "deleted", binding: KubeObject): Notice {
   const [reason, action] = change === "created" ? ["Created", "Create"] : ["Deleted", "Delete"];
@@ -32,7 +32,7 @@ function announce(change: "created" | "deleted", binding: KubeObject): Notice {
   return { type: "Normal", reason, action, note, controller: CONTROLLER };
 }
 
-const naming = groupedBy(releaseOf);
+const naming = groupedBy((object) => [releaseOf(object)]);
 
 /** A terminating binding may still be undeploying the Release, and a Profile counts until its bindings are gone. */
 async function usersOf({ metadata: { name, namespace } }: KubeObject, cluster: Cluster): Promise<Blocker[]> {
