@@ -1,7 +1,9 @@
 import { credentialFor } from "../../functions/aws/credential.ts";
+import { isConnection, type Rule, rulesOf } from "../../shared/admission/matching.ts";
 import type { ClusterConfig } from "../../shared/config/config.ts";
-import { type Deployment, policiesFor } from "../../shared/config/deployment.ts";
+import { type Deployment, isKind, type Placed, policiesFor } from "../../shared/config/deployment.ts";
 import { addTo } from "../../shared/groups.ts";
+import type { Guard } from "../../shared/policy/guard.ts";
 
 const NAMES_SHOWN = 5;
 
@@ -17,6 +19,16 @@ function gapsOf(deployment: Deployment, cluster: ClusterConfig): string[] {
   ];
 }
 
+function blindSpotsOf({ policy }: Placed<Guard>): string[] {
+  const connections = rulesOf(policy).filter((rule) => rule.group === "" && isConnection(rule));
+  const named = (rules: readonly Rule[]): Set<string> =>
+    new Set(rules.map((rule) => `${rule.plural}/${rule.subresource}`));
+  const seen = named(connections.filter(({ operations }) => operations.includes("CONNECT")));
+  return [...named(connections)]
+    .filter((name) => !seen.has(name))
+    .map((name) => `${policy.name}: it is never asked about ${name}, whose only operation is CONNECT`);
+}
+
 /** What will not work once this is deployed. A first deploy comes before credentials exist, so none is a mistake. */
 export function gapsIn(deployment: Deployment): string[] {
   const clustersWith = new Map<string, string[]>();
@@ -25,8 +37,9 @@ export function gapsIn(deployment: Deployment): string[] {
       addTo(clustersWith, gap, cluster.name);
     }
   }
-  return [...clustersWith].map(([gap, names]) => {
+  const ofClusters = [...clustersWith].map(([gap, names]) => {
     const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
     return `${names.slice(0, NAMES_SHOWN).join(", ")}${more}: ${gap}`;
   });
+  return [...ofClusters, ...deployment.policies.filter(isKind("guard")).flatMap(blindSpotsOf)];
 }

@@ -14,10 +14,12 @@ export interface Rule extends Resource {
 }
 
 /** Some subresources are only ever connected to, though RBAC calls that `create`. */
-function defaultOperations({ subresource = "" }: Resource): Operation[] {
-  return ["exec", "attach", "portforward", "proxy"].includes(subresource)
-    ? ["CONNECT"]
-    : ["CREATE", "UPDATE", "DELETE"];
+export function isConnection({ subresource = "" }: Resource): boolean {
+  return ["exec", "attach", "portforward", "proxy"].includes(subresource);
+}
+
+function defaultOperations(resource: Resource): Operation[] {
+  return isConnection(resource) ? ["CONNECT"] : ["CREATE", "UPDATE", "DELETE"];
 }
 
 export function rulesOf({ match }: Guard): Rule[] {

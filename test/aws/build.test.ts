@@ -2,6 +2,7 @@ import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { bundleFunction } from "../../infra/build/bundle.ts";
+import { gapsIn } from "../../infra/build/gaps.ts";
 import { loadProject } from "../../infra/config/load.ts";
 import { hashOf } from "../../infra/config/tokens.ts";
 import { routeGuards } from "../../shared/admission/routes.ts";
@@ -9,6 +10,7 @@ import { describeAws, serviceWith } from "../support/aws.ts";
 import { belay } from "../support/cli.ts";
 import { httpEvent, reviewOf, startLambda } from "../support/lambda.ts";
 import { accessFor, GUARD, HOLD } from "../support/policies.ts";
+import { projectOf } from "../support/project.ts";
 
 const clusters = [
   { name: "east", labels: { env: "prod" }, tokenSha256: [hashOf("east-old"), hashOf("east-new")] },
@@ -67,6 +69,18 @@ describe("the bundles", () => {
       expect.stringContaining("no `connect`"),
     ]);
     expect(JSON.parse(readFileSync(join(cwd, ".belay/stack.json"))).provider.stackName).toBe("fleet-prod");
+  });
+
+  it("are built with a warning where a guard waits for an operation that its subresource does not have", async () => {
+    const code = `import { deny, guard } from "belay";
+      const on = (name, match) => guard({ name, match, decide: () => deny("no") });
+      export default [
+        on("blind", { resources: ["v1/pods", "v1/pods/exec"], operations: ["CREATE"] }),
+        on("by-default", { resources: ["v1/pods/exec"] }),
+        on("by-name", { resources: ["v1/pods", "v1/pods/attach"], operations: ["CREATE", "CONNECT"] }),
+      ];`;
+    const { deployment } = await projectOf({ clusters, policies: [{ file: "g.ts" }] }, { "g.ts": code });
+    expect(gapsIn(deployment)).toEqual(["blind: it is never asked about pods/exec, whose only operation is CONNECT"]);
   });
 });
 
