@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { loadProject } from "../../infra/config/load.ts";
 import { describeAws, useMoto } from "../support/aws.ts";
 import { ROOT } from "../support/cli.ts";
-import { describeCluster, openCrd, useCluster } from "../support/cluster.ts";
-import { binding, manifest, RBAC } from "../support/objects.ts";
+import { describeCluster, useCluster } from "../support/cluster.ts";
+import { binding, manifest, openCrd, RBAC } from "../support/objects.ts";
 
 const example = (name) => loadProject(`${ROOT}examples/${name}/belay.yaml`);
 

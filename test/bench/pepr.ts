@@ -5,31 +5,13 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { tell } from "../../infra/cli/terminal.ts";
 import { freePorts } from "../../infra/local/loopback.ts";
+import { openCrd } from "../support/objects.ts";
 import { ALLOWED } from "./identity-rule.ts";
 import { load } from "./load.ts";
 import { TLS } from "./project.ts";
 import { program, startNode } from "./scratch.ts";
 
 const VERSION = "1.1.4";
-
-const STORE = {
-  apiVersion: "apiextensions.k8s.io/v1",
-  kind: "CustomResourceDefinition",
-  metadata: { name: "peprstores.pepr.dev" },
-  spec: {
-    group: "pepr.dev",
-    scope: "Namespaced",
-    names: { kind: "PeprStore", plural: "peprstores" },
-    versions: [
-      {
-        name: "v1",
-        served: true,
-        storage: true,
-        schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
-      },
-    ],
-  },
-};
 
 async function installed() {
   const cwd = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "belay", `pepr-${VERSION}`);
@@ -46,7 +28,7 @@ async function installed() {
 /** The peer. It serves only once it has a store in a cluster. At `warn` it logs no request, unlike at its default. */
 export async function startPepr(cluster) {
   const NODE_PATH = await installed();
-  await cluster.installCrds([STORE]);
+  await cluster.installCrds([openCrd("pepr.dev", "PeprStore")]);
   await cluster.addNamespaces(["pepr-system"]);
   const [port] = await freePorts(1);
   const env = { ...TLS.env, NODE_PATH, KUBECONFIG: cluster.kubeconfig, PEPR_API_PATH: "bench", LOG_LEVEL: "warn" };

@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { access, binding, clusterRole, mayRead, RBAC, user } from "../support/access.ts";
+import { access, mayRead, readerBinding, secretsRole, user } from "../support/access.ts";
 import { describeCluster, unique, useCluster } from "../support/cluster.ts";
+import { RBAC } from "../support/objects.ts";
 import { projectOf, projectOfDocuments } from "../support/project.ts";
 
 const [alice, mallory] = [user("alice"), user("mallory")];
@@ -12,8 +13,8 @@ describeCluster("Access", () => {
   // With no controllers, a deleted namespace stays terminating.
   const cluster = useCluster();
   beforeAll(async () => {
-    await cluster.create(clusterRole("reader", "get"));
-    await cluster.create(clusterRole("lister", "list"));
+    await cluster.create(secretsRole("reader", "get"));
+    await cluster.create(secretsRole("lister", "list"));
   });
   const reads = (subject, namespace, verb = "get") => expect.poll(() => mayRead(cluster, subject, namespace, verb));
   const subjectsOf = (object) => expect.poll(async () => (await cluster.read(object))?.subjects);
@@ -29,7 +30,7 @@ describeCluster("Access", () => {
     });
     async function bound() {
       const namespace = await cluster.namespace("web", WEB);
-      const object = binding("team:web", namespace);
+      const object = readerBinding("team:web", namespace);
       await subjectsOf(object).toEqual([alice]);
       return {
         namespace,
@@ -124,7 +125,7 @@ describeCluster("Access", () => {
       projectOfDocuments([access(name, { subjects: [who], namespaces: [namespace], ...spec, ...changes })], entry);
     const belay = await cluster.belay(declare());
     await reads(who, namespace).toBe(true);
-    return { belay, declare, who, namespace, name, object: binding(name, namespace) };
+    return { belay, declare, who, namespace, name, object: readerBinding(name, namespace) };
   }
 
   test("ends when its subjects become empty", async () => {
@@ -192,7 +193,7 @@ describeCluster("Access", () => {
     expect(await cluster.read(object)).toBeUndefined();
     await reads(who, undefined).toBe(true);
     await belay.update(declare());
-    expect(await cluster.read(binding(name))).toBeUndefined();
+    expect(await cluster.read(readerBinding(name))).toBeUndefined();
     await subjectsOf(object).toEqual([who]);
   });
 
@@ -201,7 +202,7 @@ describeCluster("Access", () => {
     await cluster.belay(projectOfDocuments([access("early", spec)]));
     await cluster.create(namespaceNamed("later"));
     await cluster.create({
-      ...clusterRole("local", "get"),
+      ...secretsRole("local", "get"),
       kind: "Role",
       metadata: { name: "local", namespace: "later" },
     });
@@ -211,7 +212,7 @@ describeCluster("Access", () => {
   test("takes over Terraform's bindings only with adopt, and serves other namespaces meanwhile", async () => {
     const namespaces = [await cluster.namespace(), await cluster.namespace(), await cluster.namespace()];
     const [taken, otherRole, free] = namespaces.map((namespace) =>
-      binding("from-tf", namespace, [{ ...mallory, namespace: "default" }]),
+      readerBinding("from-tf", namespace, [{ ...mallory, namespace: "default" }]),
     );
     const before = await cluster.create(taken);
     await cluster.create({ ...otherRole, roleRef: { ...otherRole.roleRef, name: "lister" } });
@@ -233,8 +234,8 @@ describeCluster("Access", () => {
     "with adopt and %j, ends a binding that it never wrote",
     async (ended) => {
       const namespaces = [await cluster.namespace()];
-      const theirs = await cluster.create(binding("ended", namespaces[0], [mallory]));
-      const elsewhere = await cluster.create(binding("ended", await cluster.namespace(), [mallory]));
+      const theirs = await cluster.create(readerBinding("ended", namespaces[0], [mallory]));
+      const elsewhere = await cluster.create(readerBinding("ended", await cluster.namespace(), [mallory]));
       const declare = (adopt) => projectOfDocuments([access("ended", { namespaces, adopt, ...ended })]);
       const belay = await cluster.belay(declare(false));
       expect(await cluster.read(theirs)).toEqual(theirs);
@@ -246,7 +247,7 @@ describeCluster("Access", () => {
   test.each([{}, { install: false }])(
     "once the last one is dropped (%j), its marks stay guarded until its bindings are gone",
     async (steps) => {
-      const object = binding("last", await cluster.namespace());
+      const object = readerBinding("last", await cluster.namespace());
       const belay = await cluster.belay(
         projectOfDocuments([access("last", { namespaces: [object.metadata.namespace] })]),
       );

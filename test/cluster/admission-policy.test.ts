@@ -4,8 +4,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { bound, rule } from "../support/admission-policy.ts";
 import { FAILING, REFUSED, SPEC, TRUE } from "../support/cel-cases.ts";
-import { describeCluster, openCrd, useCluster } from "../support/cluster.ts";
+import { describeCluster, useCluster } from "../support/cluster.ts";
 import { policies, widgets } from "../support/generated-policies.ts";
+import { openCrd } from "../support/objects.ts";
 import { projectOf, projectOfDocuments } from "../support/project.ts";
 
 const SEED = Number(process.env.BELAY_TEST_SEED ?? 1);

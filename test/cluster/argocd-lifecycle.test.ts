@@ -188,17 +188,10 @@ describeCluster("the argocd pack's options, handover and removal", () => {
   test("a second sweep writes nothing, and makes as many calls for more objects", async () => {
     const { home } = await argo.instance({ sourceNamespaces: ["many-*"] }, { trusted: true });
     const belay = await cluster.belay(unrelayed());
-    async function callsAtRest() {
-      await belay.sweep();
-      belay.requests.length = 0;
-      await belay.sweep();
-      expect(belay.writes()).toEqual([]);
-      return belay.requests.length;
-    }
-    const few = await callsAtRest();
+    const few = await belay.callsAtRest();
     const grow = () => Promise.all([argo.managedFrom(home), cluster.namespace("many"), argo.instance()]);
     const [[team, source, other]] = await Promise.all(Array.from({ length: 4 }, grow));
-    expect(await callsAtRest()).toBe(few);
+    expect(await belay.callsAtRest()).toBe(few);
     expect(await Promise.all([team, source, other.home].map(argo.held))).toEqual([
       DEPLOYERS,
       pairs(`argocd_${source}`),

@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { loadProject } from "../../infra/config/load.ts";
 import { belay } from "../support/cli.ts";
-import { describeCluster, openCrd, unique, useCluster } from "../support/cluster.ts";
-import { binding, configMap, manifest, RBAC } from "../support/objects.ts";
+import { describeCluster, unique, useCluster } from "../support/cluster.ts";
+import { binding, configMap, manifest, openCrd, RBAC } from "../support/objects.ts";
 import { folderWith } from "../support/project.ts";
 
 const ROLE_BINDINGS = `${RBAC}/v1/rolebindings`;

@@ -9,7 +9,8 @@ import { collectionPath, objectPath } from "../../shared/kube/paths.ts";
 import { NAMESPACES, ROLE_BINDINGS } from "../../shared/kube/resource.ts";
 import { placedByBelay } from "../../shared/reconcile/finalizers.ts";
 import { isNamespaceTerminating } from "../../shared/reconcile/pass.ts";
-import { describeCluster, openCrd, unique, useCluster } from "../support/cluster.ts";
+import { describeCluster, unique, useCluster } from "../support/cluster.ts";
+import { openCrd } from "../support/objects.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 const WIDGETS = "example.com/v1/widgets";

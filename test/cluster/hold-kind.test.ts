@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { describeCluster, openCrd, useCluster } from "../support/cluster.ts";
+import { describeCluster, useCluster } from "../support/cluster.ts";
+import { openCrd } from "../support/objects.ts";
 import { projectOfDocuments } from "../support/project.ts";
 
 const APPS = "example.com/v1/apps";

@@ -1,5 +1,6 @@
-import { describeCluster, openCrd } from "../support/cluster.ts";
+import { describeCluster } from "../support/cluster.ts";
 import { testFleetHub } from "../support/fleet-hub.ts";
+import { openCrd } from "../support/objects.ts";
 
 const versions = ["v1beta1", "v1"];
 

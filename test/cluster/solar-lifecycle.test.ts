@@ -115,17 +115,10 @@ describeCluster("the solar pack, from handover to removal", () => {
   test("a second sweep writes nothing, and makes as many calls for more objects", async () => {
     await declared();
     const belay = await cluster.belay(unrelayed());
-    async function callsAtRest() {
-      await belay.sweep();
-      belay.requests.length = 0;
-      await belay.sweep();
-      expect(belay.writes()).toEqual([]);
-      return belay.requests.length;
-    }
-    const few = await callsAtRest();
+    const few = await belay.callsAtRest();
     const more = await Promise.all(Array.from({ length: 5 }, declared));
     await Promise.all(more.flatMap(({ ops }) => [ops.grant(more[0].ops), ops.target("lab"), ops.profile("second")]));
-    expect(await callsAtRest()).toBe(few);
+    expect(await belay.callsAtRest()).toBe(few);
     expect(await more[0].ops.bindings()).toHaveLength(20);
   });
 

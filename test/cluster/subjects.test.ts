@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { beforeAll, describe, expect, test } from "vitest";
-import { access, account, binding, clusterRole, group, mayRead, RBAC, user } from "../support/access.ts";
+import { access, account, group, mayRead, readerBinding, secretsRole, user } from "../support/access.ts";
 import { describeCluster, unique, useCluster } from "../support/cluster.ts";
+import { RBAC } from "../support/objects.ts";
 import { projectOf, projectOfDocuments } from "../support/project.ts";
 
 /** Terraform's provider gives every subject a namespace and, once it has shifted in the list, an apiGroup. */
@@ -10,7 +11,7 @@ const users = (...numbers) => numbers.map((number) => user(`notauser${number}`))
 
 describeCluster("subjects", () => {
   const cluster = useCluster();
-  beforeAll(() => cluster.create(clusterRole("reader", "get")));
+  beforeAll(() => cluster.create(secretsRole("reader", "get")));
   const subjectsOf = async (object) => (await cluster.read(object))?.subjects ?? [];
 
   describe("an Access", () => {
@@ -30,7 +31,7 @@ describeCluster("subjects", () => {
       const belay = await cluster.belay(declare(before));
       for (const subject of before) await expect.poll(() => mayRead(cluster, subject)).toBe(true);
       await belay.update(declare(after), { install: false });
-      expect(await subjectsOf(binding(name))).toEqual(after);
+      expect(await subjectsOf(readerBinding(name))).toEqual(after);
       for (const subject of [...before, ...after]) {
         const stays = after.some(({ kind, name }) => kind === subject.kind && name === subject.name);
         await expect.poll(() => mayRead(cluster, subject)).toBe(stays);
@@ -44,7 +45,7 @@ describeCluster("subjects", () => {
       const belay = await cluster.belay(declare("kube-system"));
       await expect.poll(() => mayRead(cluster, robot, "kube-system")).toBe(true);
       await belay.update(declare(to));
-      expect(await cluster.read(binding("moving", "kube-system"))).toBeUndefined();
+      expect(await cluster.read(readerBinding("moving", "kube-system"))).toBeUndefined();
       await expect
         .poll(async () => [await mayRead(cluster, robot, "kube-system"), await mayRead(cluster, robot, to)])
         .toEqual([false, true]);
@@ -57,7 +58,7 @@ describeCluster("subjects", () => {
       ];
       const belay = await cluster.belay(projectOfDocuments([access("stable", { namespaces: ["default"], subjects })]));
       await belay.quiet();
-      const first = await cluster.read(binding("stable", "default"));
+      const first = await cluster.read(readerBinding("stable", "default"));
       expect(first.subjects).toEqual([user("u"), account("default", "default")]);
       belay.requests.length = 0;
       for (let pass = 0; pass < 3; pass++) await belay.sweep();
@@ -69,7 +70,7 @@ describeCluster("subjects", () => {
     test("ends exact between any two subject lists, whatever another writer does meanwhile", async () => {
       const pool = ["a", "b"].flatMap((name) => [user(name), group(name), account("one", name), account("two", name)]);
       const list = fc.array(fc.constantFrom(...pool), { maxLength: 6 });
-      const target = binding("contested", "default");
+      const target = readerBinding("contested", "default");
       const declare = (subjects) => projectOfDocuments([access("contested", { namespaces: ["default"], subjects })]);
       const keys = (subjects) => subjects.map(({ kind, namespace, name }) => `${kind} ${namespace} ${name}`).sort();
       const belay = await cluster.belay(declare([]));
@@ -125,7 +126,7 @@ describeCluster("subjects", () => {
     const jsonPatch = ({ metadata }, ...operations) =>
       cluster.kubectl(["patch", "clusterrolebinding", metadata.name, "--type=json", "-p", JSON.stringify(operations)]);
     const existing = (metadata) =>
-      cluster.create(binding(unique("tf-acc-test:patch"), undefined, users(1, 2, 3), metadata));
+      cluster.create(readerBinding(unique("tf-acc-test:patch"), undefined, users(1, 2, 3), metadata));
 
     test("denies the JSON Patch that left a removed user bound, and allows the corrected one", async () => {
       const object = await existing(intent(users(1, 2, 3)));
@@ -154,10 +155,10 @@ describeCluster("subjects", () => {
 
     test("requires the annotation of matching bindings, with subjects or without", async () => {
       const labels = { by: "terraform" };
-      await expect(cluster.create(binding("bare", "default", undefined, { labels }))).rejects.toThrow(
+      await expect(cluster.create(readerBinding("bare", "default", undefined, { labels }))).rejects.toThrow(
         "must list its subjects",
       );
-      const object = await cluster.create(binding("bare", "default", undefined, { labels, ...intent([]) }));
+      const object = await cluster.create(readerBinding("bare", "default", undefined, { labels, ...intent([]) }));
       await expect(cluster.patch(object, { metadata: { annotations: null } })).rejects.toThrow(
         "must list its subjects",
       );
@@ -169,8 +170,8 @@ describeCluster("subjects", () => {
       const declared = await existing({ finalizers: ["example.com/x"], ...intent(users(1, 2, 3)) });
       await belay.stop({ keepWebhooks: true });
       await cluster.patch(declared, { metadata: { finalizers: null } });
-      await cluster.create(binding("untidy", "default", users(1, 1)));
-      await cluster.create(binding("system", "kube-system", users(1), intent(users(1))));
+      await cluster.create(readerBinding("untidy", "default", users(1, 1)));
+      await cluster.create(readerBinding("system", "kube-system", users(1), intent(users(1))));
       await expect(cluster.patch(declared, { subjects: users(1) })).rejects.toThrow("failed calling webhook");
     });
   });

@@ -1,4 +1,4 @@
-export const RBAC = "rbac.authorization.k8s.io";
+import { binding, clusterRole, RBAC } from "./objects.ts";
 
 /** Subjects as the API server stores them. */
 export const user = (name) => ({ kind: "User", apiGroup: RBAC, name });
@@ -12,21 +12,14 @@ export const access = (name, spec) => ({
   spec: { subjects: [user("alice")], roleRef: { kind: "ClusterRole", name: "reader" }, ...spec },
 });
 
-/** A RoleBinding, or with no namespace a ClusterRoleBinding. */
-export const binding = (name, namespace = undefined, subjects = undefined, metadata = {}) => ({
-  apiVersion: `${RBAC}/v1`,
-  kind: namespace ? "RoleBinding" : "ClusterRoleBinding",
-  metadata: { name, namespace, ...metadata },
-  roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "reader" },
+/** A binding to the role `reader`: a RoleBinding, or with no namespace a ClusterRoleBinding. */
+export const readerBinding = (name, namespace = undefined, subjects = undefined, metadata = {}) => ({
+  ...binding({ name, namespace, ...metadata }, "reader"),
   subjects,
 });
 
-export const clusterRole = (name, verb) => ({
-  apiVersion: `${RBAC}/v1`,
-  kind: "ClusterRole",
-  metadata: { name },
-  rules: [{ apiGroups: [""], resources: ["secrets"], verbs: [verb] }],
-});
+export const secretsRole = (name, verb) =>
+  clusterRole(name, [{ apiGroups: [""], resources: ["secrets"], verbs: [verb] }]);
 
 /** A SubjectAccessReview for what the role `reader` grants. */
 export function mayRead(cluster, { kind, name, namespace: home }, namespace = undefined, verb = "get") {

@@ -187,6 +187,14 @@ export function useCluster({ crds = [], controllers = false } = {}) {
       return Object.assign(belay, runtime, {
         update: async (next, steps) => runtime.update(await next, steps),
         writes: () => belay.requests.filter(({ method, path }) => method !== "GET" && !path.endsWith("/belay-status")),
+        /** Sweeps twice, and counts the calls of the second, which must write nothing. */
+        async callsAtRest() {
+          await belay.sweep();
+          belay.requests.length = 0;
+          await belay.sweep();
+          expect(belay.writes()).toEqual([]);
+          return belay.requests.length;
+        },
         /** Waits until the relay and the queue have been idle, with no new request, for a few polls in a row. */
         async quiet() {
           let calm = 0;
@@ -225,30 +233,4 @@ export function useCluster({ crds = [], controllers = false } = {}) {
     });
   });
   return cluster;
-}
-
-/** A CRD with an open schema and a status subresource. */
-export function openCrd(
-  group,
-  kind,
-  { versions = ["v1"], plural = `${kind.toLowerCase()}s`, scope = "Namespaced" } = {},
-) {
-  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
-  return {
-    apiVersion: "apiextensions.k8s.io/v1",
-    kind: "CustomResourceDefinition",
-    metadata: { name: `${plural}.${group}` },
-    spec: {
-      group,
-      scope,
-      names: { kind, plural },
-      versions: versions.map((name, index) => ({
-        name,
-        served: true,
-        storage: index === 0,
-        schema,
-        subresources: { status: {} },
-      })),
-    },
-  };
 }

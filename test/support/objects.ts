@@ -19,3 +19,29 @@ export function binding(metadata, role, users = ["alice"], roleKind = "ClusterRo
 }
 
 export const status = (code, message = "injected") => ({ status: code, body: { kind: "Status", code, message } });
+
+/** A CRD with an open schema and a status subresource. */
+export function openCrd(
+  group,
+  kind,
+  { versions = ["v1"], plural = `${kind.toLowerCase()}s`, scope = "Namespaced" } = {},
+) {
+  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: {
+      group,
+      scope,
+      names: { kind, plural },
+      versions: versions.map((name, index) => ({
+        name,
+        served: true,
+        storage: index === 0,
+        schema,
+        subresources: { status: {} },
+      })),
+    },
+  };
+}
