@@ -76,8 +76,13 @@ function isWokenBy({ policy }: Reconciled, { verb, resource, object }: Write, ow
   return Boolean(policy.wakeOn?.some(is)) || (own ? verb === "label" : targetsOf(policy).some(is));
 }
 
-/** Surveys a policy, and then those that its writes may have unblocked: a cluster may have no relay to say so. */
-export async function sweepPolicy(site: Site, first: Reconciled): Promise<void> {
+export type Failed = (error: unknown, policy?: string) => void;
+
+/**
+ * Surveys a policy, and then those that its writes may have unblocked: a cluster may have no relay to say so.
+ * It throws the policy's own failure, and gives the others' to `failed`.
+ */
+export async function sweepPolicy(site: Site, first: Reconciled, failed: Failed): Promise<void> {
   let due = new Set([first]);
   const errors: unknown[] = [];
   for (let round = 0; round <= FOLLOW_UPS && due.size > 0; round++) {
@@ -88,7 +93,9 @@ export async function sweepPolicy(site: Site, first: Reconciled): Promise<void> 
           if (!woken.has(other) && isWokenBy(other, write, other === placed)) woken.add(other);
         }
       };
-      await runJob({ ...passAt(site, placed), onWrite }, placed, {}).catch((error: unknown) => errors.push(error));
+      await runJob({ ...passAt(site, placed), onWrite }, placed, {}).catch((error: unknown) =>
+        placed === first ? errors.push(error) : failed(error, placed.policy.name),
+      );
     }
     due = woken;
   }

@@ -11,6 +11,7 @@ import type { Reporter } from "../report.ts";
 import {
   type ClusterPolicies,
   clusterPolicies,
+  type Failed,
   ourRecord,
   type Site,
   sweepCluster,
@@ -48,7 +49,7 @@ interface Task {
   readonly policy?: string;
   /** The messages that come again if it fails. A sweep has none: the next sweep is its retry. */
   readonly retries: Iterable<string>;
-  run(): Promise<void>;
+  run(failed: Failed): Promise<void>;
 }
 
 function tasksFor(site: Site, received: readonly Received[]): Task[] {
@@ -74,7 +75,8 @@ function tasksFor(site: Site, received: readonly Received[]): Task[] {
       case "Sweep": {
         const { kind, name } = event.detail.policy ?? {};
         const placed = site.policies.all.find(({ policy }) => policy.kind === kind && policy.name === name);
-        if (placed) upkeep.set(placed, { policy: name, retries: [], run: () => sweepPolicy(site, placed) });
+        if (placed)
+          upkeep.set(placed, { policy: name, retries: [], run: (failed) => sweepPolicy(site, placed, failed) });
         else if (name === undefined) upkeep.set("cluster", { retries: [], run: () => sweepCluster(site) });
       }
     }
@@ -124,7 +126,7 @@ export function createReconciler(
     }
     async function attempt(task: Task): Promise<void> {
       try {
-        await task.run();
+        await task.run(failed);
         pending.delete(task);
       } catch (error) {
         failed(error, task.policy);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { readRecord } from "../../shared/install/record.ts";
-import { describeCluster, fixture, openCrd, unique, useCluster } from "../support/cluster.ts";
-import { binding, clusterRole, configMap, manifest, RBAC, status } from "../support/objects.ts";
+import { describeCluster, fixture, unique, useCluster } from "../support/cluster.ts";
+import { binding, clusterRole, configMap, manifest, openCrd, RBAC, status } from "../support/objects.ts";
 import { projectOf } from "../support/project.ts";
 
 const F = "belay.dev/rancher-rbac";
@@ -213,6 +213,24 @@ describeCluster("a finalizer's life", () => {
     await expect
       .poll(async () => (await cluster.events(secret)).find(({ reason }) => reason === "Held")?.note)
       .toBe(`Hold pins waits on secrets ${namespace}/app (the pin <secret> is in use)`);
+  });
+
+  test("a policy that fails after another's sweep woke it is the one that the log names", async () => {
+    const namespace = await cluster.namespace();
+    const code = `import { sync } from "belay";
+      const made = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "made", namespace: "${namespace}" } };
+      async function fussy(_, __, cluster) {
+        if (await cluster.get("v1/configmaps", "made", "${namespace}")) throw new Error("not that one");
+        return {};
+      }
+      export default [
+        sync({ name: "maker", owns: ["v1/configmaps"], desired: () => ({ objects: [made] }) }),
+        sync({ name: "fussy", owns: ["v1/secrets"], wakeOn: ["v1/configmaps"], desired: fussy }),
+      ];`;
+    const config = { clusters: [{ name: "local", relay: false }], policies: [{ file: "p.ts" }] };
+    const { reports } = await cluster.belay(projectOf(config, { "p.ts": code }));
+    const blamed = reports.filter(({ message }) => message === "not that one").map(({ policy }) => policy);
+    expect(new Set(blamed)).toEqual(new Set(["fussy"]));
   });
 
   test("a blocker in a version that the cluster does not serve is unknown, not absent", async () => {
