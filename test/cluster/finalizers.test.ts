@@ -105,16 +105,19 @@ describeCluster("a finalizer's life", () => {
       }),
     );
     const replies = [];
+    let otherWrite;
     belay.fault = async (request, send) => {
       if (request.method !== "PATCH" || !request.path.endsWith(held.metadata.name)) return send(request);
-      if (replies.length === 0) await cluster.patch(held, { metadata: { finalizers: [F, "example.com/third"] } });
+      otherWrite ??= cluster.patch(held, { metadata: { finalizers: [F, "example.com/third"] } });
+      await otherWrite;
       const reply = await send(request);
       replies.push(reply.status);
       return reply;
     };
     await cluster.remove(held);
+    // The other write is an event too, and its pass may overtake the one that loses.
+    await expect.poll(() => replies).toContain(409);
     await expect.poll(() => finalizersOf(held)).toEqual(["example.com/third"]);
-    expect(replies).toContain(409);
   });
 
   test("the hold stays through a 500 and a 403 on its lookup, which are reported, and is released after", async () => {
