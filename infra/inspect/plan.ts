@@ -2,6 +2,7 @@ import { readRecord } from "../../shared/install/record.ts";
 import { Unreachable } from "../../shared/kube/errors.ts";
 import { isRecord, ownValue } from "../../shared/kube/object.ts";
 import { sameResource } from "../../shared/kube/resource.ts";
+import { SECRETS } from "../../shared/kube/secrets.ts";
 import { messageOf } from "../../shared/mistake.ts";
 import { passAt, type Site } from "../../shared/reconcile/cluster-work.ts";
 import { takeBackDropped } from "../../shared/reconcile/housekeeping.ts";
@@ -66,7 +67,7 @@ function sidesOf(write: Write): { before: unknown; after: unknown } {
       : write.verb === "delete"
         ? null
         : patchedFields(write.patch, write.patch);
-  return sameResource(write.resource, "v1/secrets")
+  return sameResource(write.resource, SECRETS)
     ? { before: withoutValues(before, "old"), after: withoutValues(after, "new") }
     : { before, after };
 }

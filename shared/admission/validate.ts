@@ -1,10 +1,11 @@
 import { allOf, andThen } from "../awaitable.ts";
 import { appliesTo } from "../config/deployment.ts";
 import { withoutTokens } from "../kube/errors.ts";
-import { apiVersionOf } from "../kube/resource.ts";
-import { hasSecretValues } from "../kube/secrets.ts";
+import { apiVersionOf, sameResource } from "../kube/resource.ts";
+import { hasSecretValues, SECRETS } from "../kube/secrets.ts";
 import type { Awaitable } from "../policy/cluster.ts";
-import type { AdmissionRequest, Verdict } from "../policy/guard.ts";
+import type { AdmissionRequest, Guard, Verdict } from "../policy/guard.ts";
+import { readsOf } from "../policy/policy.ts";
 import type { Report, Reporter } from "../report.ts";
 import { type Court, type Judgement, judge } from "./judge.ts";
 import { containingNamespace, covers } from "./matching.ts";
@@ -21,24 +22,24 @@ export function asWarning(text: string): string {
   return text.replace(/\p{Cc}+/gu, " ");
 }
 
-/** A guard's own words may quote a Secret that it judged or looked up, so they go to the caller but not to the log. */
-function loggable(
-  { type, message }: Judgement,
-  { object, oldObject }: AdmissionRequest,
-  court: ReportingCourt,
-): string {
-  const sawSecret = court.sawSecret || hasSecretValues(object) || hasSecretValues(oldObject);
-  if (type === "audited" || !sawSecret) return withoutTokens(message);
+function maySeeSecret(guard: Guard, { object, oldObject }: AdmissionRequest, court: ReportingCourt): boolean {
+  const lookedUp = court.sawSecret && readsOf(guard).some((resource) => sameResource(resource, SECRETS));
+  return lookedUp || hasSecretValues(object) || hasSecretValues(oldObject);
+}
+
+/** A guard's own words may quote a Secret that it saw, so they go to the caller but not to the log. */
+function loggable({ type, message }: Judgement, aboutSecret: boolean): string {
+  if (type === "audited" || !aboutSecret) return withoutTokens(message);
   return type === "excepted" ? message.replace(/\): .*/s, ")") : `${type} (a message about a Secret is not logged)`;
 }
 
-function reportOf(judgement: Judgement, policy: string, request: AdmissionRequest, court: ReportingCourt): Report {
+function reportOf(judgement: Judgement, guard: Guard, request: AdmissionRequest, court: ReportingCourt): Report {
   const { resource, subResource, name } = request;
   return {
     type: judgement.type,
     cluster: court.cluster.name,
-    policy,
-    message: loggable(judgement, request, court),
+    policy: guard.name,
+    message: loggable(judgement, maySeeSecret(guard, request, court)),
     requestUid: request.uid,
     user: request.userInfo.username,
     operation: request.operation,
@@ -83,8 +84,7 @@ export function validate(
     if (!covers(placed.policy, rules, request) || !appliesTo(placed, court.cluster)) continue;
     verdicts.push(
       andThen(judge(placed, request, court), (judgement) => {
-        if (!omitAllows || judgement.type !== "allowed")
-          report(reportOf(judgement, placed.policy.name, request, court));
+        if (!omitAllows || judgement.type !== "allowed") report(reportOf(judgement, placed.policy, request, court));
         return judgement.verdict;
       }),
     );

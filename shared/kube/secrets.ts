@@ -1,14 +1,18 @@
 import { isRecord, type Manifest } from "./object.ts";
 
-/** A Secret's values, both as stored and decoded. Any other object has none. */
-export function secretValues(object: Manifest | null | undefined): string[] {
-  if (object?.kind !== "Secret") return [];
-  const valuesOf = (data: unknown): string[] => (isRecord(data) ? Object.values(data).map(String) : []);
-  const decoded = (value: string): string => Buffer.from(value, "base64").toString().trim();
-  const stored = valuesOf(object.data);
-  return [...stored, ...stored.map(decoded), ...valuesOf(object.stringData)];
+export const SECRETS = "v1/secrets";
+
+function textsIn(data: unknown): string[] {
+  return isRecord(data) ? Object.values(data).filter((value) => typeof value === "string") : [];
 }
 
 export function hasSecretValues(object: Manifest | null): boolean {
-  return secretValues(object).length > 0;
+  if (object?.kind !== "Secret") return false;
+  return [object.data, object.stringData].some((data) => isRecord(data) && Object.keys(data).length > 0);
+}
+
+/** A stored Secret's values, both as they are and decoded. Any other object has none. */
+export function secretValues(object: Manifest): string[] {
+  if (object.kind !== "Secret") return [];
+  return textsIn(object.data).flatMap((value) => [value, Buffer.from(value, "base64").toString().trim()]);
 }

@@ -1,4 +1,4 @@
-import { withoutTokens } from "../kube/errors.ts";
+import { ApiError, Conflict, Unreachable, withoutTokens } from "../kube/errors.ts";
 import type { KubeObject } from "../kube/object.ts";
 import { secretValues } from "../kube/secrets.ts";
 import { observed, type Reader } from "../kube/view.ts";
@@ -13,33 +13,61 @@ function blank(text: string, value: string): string {
   return text.replace(word, "<secret>");
 }
 
+// Each source of a survey is given the same lists, and may have many messages.
+const decoded = new WeakMap<readonly KubeObject[], readonly string[]>();
+
+function valuesIn(objects: readonly KubeObject[]): readonly string[] {
+  const values = decoded.get(objects) ?? [...new Set(objects.flatMap(secretValues))];
+  decoded.set(objects, values);
+  return values;
+}
+
 /**
  * Blanks the values of each Secret that a policy was given or has read. It is for the policy's own words only: in the
  * engine's, a gap would tell a value.
  */
 export class Redactor {
-  readonly #seen: Set<readonly KubeObject[]>;
+  readonly #given: readonly KubeObject[];
+  readonly #read = new Set<readonly KubeObject[]>();
+  #givenText: string | undefined;
 
   constructor(given: readonly KubeObject[]) {
-    this.#seen = new Set([given]);
+    this.#given = given;
   }
 
   /** The reader to give the policy. */
   watch(reader: Reader): Reader {
-    return observed(reader, (objects) => this.#seen.add(objects));
+    return observed(reader, (objects) => this.#read.add(objects));
   }
 
   text(words: string): string {
-    const values = new Set([...this.#seen].flat().flatMap(secretValues));
-    return [...values]
-      .filter((value) => value !== "" && words.includes(value))
+    const quotedFrom = (objects: readonly KubeObject[]): string[] =>
+      valuesIn(objects).filter((value) => value !== "" && words.includes(value));
+    const read = [...this.#read].flatMap(quotedFrom).filter((value) => !this.#isGiven(value));
+    return [...new Set([...quotedFrom(this.#given), ...read])]
       .sort((a, b) => b.length - a.length)
       .reduce(blank, withoutTokens(words));
   }
 
-  /** An error that quotes nothing is left as it is, since its class tells the engine what went wrong. */
+  /** Whoever wrote the given objects may see the message, and a gap in their own text would confirm a guess. */
+  #isGiven(value: string): boolean {
+    this.#givenText ??= JSON.stringify(this.#given);
+    return this.#givenText.includes(JSON.stringify(value).slice(1, -1));
+  }
+
+  /** A failed read that only passed through the policy is the engine's own, and its class tells what went wrong. */
   error(error: unknown): unknown {
+    if (error instanceof ApiError || error instanceof Unreachable || error instanceof Conflict) return error;
     const message = this.text(messageOf(error));
     return message === messageOf(error) ? error : new Error(message);
+  }
+}
+
+/** Calls a part of a policy that can read nothing but `given`. */
+export function withErrorsRedacted<T>(given: readonly KubeObject[], call: () => T): T {
+  try {
+    return call();
+  } catch (error) {
+    throw new Redactor(given).error(error);
   }
 }

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { audit } from "../../infra/inspect/audit.ts";
+import { Unreachable } from "../../shared/kube/errors.ts";
 import { describeCluster, useCluster } from "../support/cluster.ts";
 import { configMap, manifest } from "../support/objects.ts";
 import { projectOf } from "../support/project.ts";
@@ -32,7 +33,9 @@ describeCluster("a Secret that a policy reads and quotes", () => {
 
   async function scene() {
     const namespace = await cluster.namespace();
-    await cluster.create(manifest("v1", "Secret", { name: "db", namespace }, { stringData: { key: PASSWORD } }));
+    await cluster.create(
+      manifest("v1", "Secret", { name: "db", namespace, labels: { of: namespace } }, { stringData: { key: PASSWORD } }),
+    );
     return { namespace, object: configMap({ name: "app", namespace, labels: { of: namespace } }) };
   }
 
@@ -48,6 +51,11 @@ describeCluster("a Secret that a policy reads and quotes", () => {
       `sync({ ...syncing, desired: () => ({ objects: [secret("db")] }), adopts: (found) => fail(say(found)) })`,
     ],
     [
+      "the error of leftovers",
+      `sync({ ...syncing, desired: () => ({}),
+         leftovers: { selector: filter.selector, of: (_, [found]) => fail(say(found)) } })`,
+    ],
+    [
       "an announcement",
       `sync({ ...syncing, announce: (_, made) => warning(say(made)),
          desired: () => ({ objects: [secret("copy", { key: btoa("${PASSWORD}") })] }) })`,
@@ -61,6 +69,26 @@ describeCluster("a Secret that a policy reads and quotes", () => {
     const said = JSON.stringify([belay.reports, await cluster.events(object)]);
     expect(said).toContain("the password is <secret>");
     expect(said).not.toContain(PASSWORD);
+  });
+
+  test("leaves no gap in a tenant's own text, which would confirm a guess", async () => {
+    const { namespace, object } = await scene();
+    const blockers = "({ data }, c) => quote(c).then(() => [{ why: data.guesses }])";
+    const belay = await cluster.belay(quoting(namespace, `hold({ name: "p", match, reads, blockers: ${blockers} })`));
+    await cluster.remove(await cluster.create({ ...object, data: { guesses: "hunter1 hunter2 hunter3" } }));
+    await belay.sweep();
+    expect(await cluster.events(object)).toMatchObject([{ note: "Hold p waits on hunter1 hunter2 hunter3" }]);
+  });
+
+  test("leaves no gap in the engine's own error, which still tells that the cluster is out of reach", async () => {
+    const { namespace, object } = await scene();
+    const desired = `(_, __, c) => quote(c).then(() => c.get("v1/secrets", "far", namespace))`;
+    const why = `no route to the host ${PASSWORD}`;
+    const fault = (request, send) =>
+      request.path.endsWith("/far") ? Promise.reject(new Unreachable(why)) : send(request);
+    await cluster.create(object);
+    const { reports } = await cluster.belay(quoting(namespace, `sync({ ...syncing, desired: ${desired} })`), { fault });
+    expect(reports).toContainEqual(expect.objectContaining({ type: "unreachable", policy: "p", message: why }));
   });
 
   test("reaches a guard's caller, but neither the log nor an audit", async () => {

@@ -231,6 +231,26 @@ describe("a review", () => {
     expect(reports).toMatchObject([{ type: "denied", cluster: "a", policy: "g", requestUid: CREATE.request.uid }]);
     expect(JSON.stringify(reports)).not.toContain("hunter2");
   });
+
+  test("about a custom resource that is called Secret is judged, whatever its data", async () => {
+    const object = { kind: "Secret", metadata: { name: "s" }, data: { key: { toString: 1 } } };
+    expect((await serve(deciding(() => deny("no"))).post(asking({ object }))).response.allowed).toBe(false);
+  });
+
+  test("in which one guard looks a Secret up keeps the other guards' words in the log", async () => {
+    const lookup = () => ({ get: async () => ({ kind: "Secret", metadata: { name: "s" }, data: { key: "eA==" } }) });
+    const reading = (_, cluster) => cluster.get("v1/secrets", "s", "n").then(() => deny("x is weak"));
+    const guards = [
+      deciding(reading, { name: "reading", reads: ["v1/secrets"] }),
+      deciding(() => setImmediate(deny("too late")), { name: "later" }),
+    ];
+    const { post, reports } = serve(guards, {}, { lookup });
+    await post();
+    expect(reports.map(({ message }) => message)).toEqual([
+      "denied (a message about a Secret is not logged)",
+      "too late",
+    ]);
+  });
 });
 
 describe.each([

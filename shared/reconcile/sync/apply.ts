@@ -4,7 +4,7 @@ import { isTerminating, type KubeObject } from "../../kube/object.ts";
 import type { Sync } from "../../policy/sync.ts";
 import { notify, reportProblem } from "../notices.ts";
 import { eachOf, isNamespaceTerminating, type Pass, perform } from "../pass.ts";
-import { Redactor } from "../redactor.ts";
+import { Redactor, withErrorsRedacted } from "../redactor.ts";
 import type { Stored, Write } from "../write.ts";
 import { driftOf } from "./drift.ts";
 import { controllerUid, markedSource, markOf, markValue } from "./marks.ts";
@@ -84,13 +84,10 @@ async function occupants({ pass }: Applying, missing: readonly Wanted[]): Promis
 
 function isAdoptable({ sync, source }: Applying, object: KubeObject): boolean {
   if (markOf(object, "policy") !== undefined) return false;
-  try {
-    return (
-      (sync.source === undefined ? sync.adopts?.(object, undefined) : source && sync.adopts?.(object, source)) === true
-    );
-  } catch (error) {
-    throw new Redactor(source ? [source, object] : [object]).error(error);
-  }
+  const adopts = withErrorsRedacted(source ? [source, object] : [object], () =>
+    sync.source === undefined ? sync.adopts?.(object, undefined) : source && sync.adopts?.(object, source),
+  );
+  return adopts === true;
 }
 
 async function claim(applying: Applying, wanted: Wanted, occupant: Stored): Promise<void> {

@@ -4,6 +4,7 @@ import { messageOf } from "../../mistake.ts";
 import type { Cluster } from "../../policy/cluster.ts";
 import type { Desired, Sync } from "../../policy/sync.ts";
 import type { Pass } from "../pass.ts";
+import { withErrorsRedacted } from "../redactor.ts";
 import type { Stored } from "../write.ts";
 import { immutableDrift, satisfies } from "./drift.ts";
 import { markOf } from "./marks.ts";
@@ -14,7 +15,9 @@ import { checkedDesired, identityOf, type Wanted, wantedObjects } from "./wanted
 function leftoversOf(sync: Sync, { source, candidates = [] }: Scene): Stored[] {
   if (sync.source === undefined || !sync.leftovers || !source) return [];
   const objects = candidates.map(({ object }) => object);
-  const left = new Set(sync.leftovers.of(source.object, objects).map(({ metadata }) => metadata.uid));
+  const { leftovers } = sync;
+  const chosen = withErrorsRedacted(objects, () => leftovers.of(source.object, objects));
+  const left = new Set(chosen.map(({ metadata }) => metadata.uid));
   return candidates.filter(({ object }) => left.has(object.metadata.uid));
 }
 
