@@ -2,10 +2,14 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { eventually } from "../../infra/local/loopback.ts";
+
+const QUIET_MS = 500;
+const QUIET_CORES = 0.3;
 
 const root = mkdtempSync(join(tmpdir(), "belay-bench-"));
 const children = new Set();
@@ -41,6 +45,16 @@ export async function until(what, holds, timeoutMs = 120_000) {
   if (!(await eventually(holds, timeoutMs))) throw new Error(`gave up waiting until ${what}`);
 }
 
+/** What one measurement left running, such as an API server's garbage collector, must not slow the next. */
+export function untilQuiet() {
+  const idleMs = () => cpus().reduce((sum, { times }) => sum + times.idle, 0);
+  return until("the machine is quiet", async () => {
+    const before = idleMs();
+    await delay(QUIET_MS);
+    return cpus().length - (idleMs() - before) / QUIET_MS < QUIET_CORES;
+  });
+}
+
 /** Runs Node with only these variables, so that it finds no credentials of the user's, and with its log in a file. */
 export function startNode(args, env = {}) {
   const file = join(folderWith(), "log");
@@ -53,6 +67,7 @@ export function startNode(args, env = {}) {
   const death = exited.then(() => Promise.reject(new Error(`${args.join(" ")} exited:\n${log().slice(-2000)}`)));
   death.catch(() => undefined);
   const stop = () => child.kill("SIGKILL") && exited;
+  const residentMB = () => Number(execFileSync("ps", ["-o", "rss=", "-p", String(child.pid)])) / 1024;
   afterRow(stop);
   return {
     log,
@@ -63,8 +78,11 @@ export function startNode(args, env = {}) {
       return Promise.race([once(child, "message").then(([reply]) => reply), death]);
     },
     until: (what, holds) => until(what, () => (children.has(child) ? holds() : death)),
+    residentMB,
     /** The most that it has had resident, which is what a memory limit meets. Only Linux tells. */
-    peakMB: () => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1]) / 1024,
-    residentMB: () => Number(execFileSync("ps", ["-o", "rss=", "-p", String(child.pid)])) / 1024,
+    peakMB: () =>
+      process.platform === "linux"
+        ? Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1]) / 1024
+        : residentMB(),
   };
 }

@@ -1,13 +1,10 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { ROLE_BINDINGS } from "../../../shared/kube/resource.ts";
 import { MARKS } from "../../../shared/policy/ownership.ts";
 import { binding, startCluster } from "../cluster.ts";
 import { range, ratio, rounds } from "../figures.ts";
-import { program, startNode, until } from "../scratch.ts";
+import { program, startNode, until, untilQuiet } from "../scratch.ts";
 import { ACCESS_SWEEP, buildAccess, startStack } from "../stack.ts";
 
-/** The API server's caches learn of a removal a little after its lists do. */
-const SETTLE_MS_EACH = 0.2;
 const KEYS = { key: btoa("/registry/rolebindings/team-"), range_end: btoa("/registry/rolebindings/team.") };
 
 /** The floor writes the very objects that Belay does. */
@@ -28,7 +25,7 @@ async function clusterOf(size, built) {
       "the bindings are gone",
       async () => (await cluster.admin.list(ROLE_BINDINGS, { name: "developers" })).length === 0,
     );
-    await delay(size * SETTLE_MS_EACH);
+    await untilQuiet();
     return ms;
   }
   function floor() {
@@ -49,9 +46,13 @@ export async function* access() {
   yield ratio("Access in 1,000 namespaces, over the floor", times, ["Belay", "floor"], { unit: "ms", atMost: 1.5 });
 
   const large = await clusterOf(10_000, built);
-  const bySize = await rounds(3, { "10,000": large.belay, "1,000": small.belay }, (run) => run());
+  await large.belay();
+  const sizes = { "10,000": large.belay, "1,000": small.belay, "1,000 again": small.belay };
+  const bySize = await rounds(5, sizes, (run) => run());
   yield ratio("Access in 10,000, in a 256 MB heap, over 1,000", bySize, ["10,000", "1,000"], {
     unit: "ms",
     atMost: 12,
   });
+  const bare = await rounds(3, { "10,000": large.floor(), "1,000": sides.floor }, (run) => run());
+  yield ratio("The floor in 10,000, over 1,000", bare, ["10,000", "1,000"], { unit: "ms" });
 }

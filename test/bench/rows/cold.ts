@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { INTENT } from "../../../shared/packs/rbac/binding.ts";
 import { ratio, rounds } from "../figures.ts";
-import { reviewWith, STRANGER } from "../identity-rule.ts";
+import { reviewWith } from "../identity-rule.ts";
 import { ALL_PACKS, build, TOKEN_HASH } from "../project.ts";
 import { program } from "../scratch.ts";
 
@@ -21,18 +22,22 @@ async function firstVerdict({ handler, rawPath, body, expected }) {
 
 export async function* cold() {
   const built = await build({ policies: ALL_PACKS });
-  const rawPath = built.pathOf("kubefleet-reserved-resources");
-  const agent = { username: "system:serviceaccount:fleet-system:hub-agent", groups: ["system:serviceaccounts"] };
-  const from = (userInfo) => reviewWith(() => ({ namespace: "fleet-system", userInfo }));
-  const allowed = { rawPath, body: from(agent), expected: '"allowed":true' };
-  const floor = { ...allowed, handler: program("bare-handler.mjs") };
   const handler = built.bundle("admission");
-  const sides = {
-    allow: { ...allowed, handler },
-    denial: { rawPath, handler, body: from(STRANGER), expected: "is not allowed to CREATE" },
-    floor,
-    "floor again": floor,
-  };
+  // The same guard decides both: whether a binding's subjects are those that its annotation lists.
+  const intending = (listed) => ({
+    handler,
+    rawPath: built.pathOf("rbac-subjects"),
+    body: reviewWith(({ object }) => ({
+      object: {
+        ...object,
+        metadata: { ...object.metadata, annotations: { [INTENT]: JSON.stringify(listed(object)) } },
+      },
+    })),
+  });
+  const allow = { ...intending(({ subjects }) => subjects), expected: '"allowed":true' };
+  const denial = { ...intending(() => []), expected: "the subjects differ" };
+  const floor = { ...allow, handler: program("bare-handler.mjs") };
+  const sides = { allow, denial, floor, "floor again": floor };
   const results = await rounds(41, sides, firstVerdict);
   for (const side of ["allow", "denial"]) {
     yield ratio(`Process start to first ${side}, over the floor`, results, [side, "floor"], {

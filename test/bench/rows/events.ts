@@ -9,7 +9,8 @@ export async function* events() {
   const stack = await startStack(cluster, await buildAccess());
   const relay = await buildRelay();
   const add = (names) => cluster.addNamespaces(names, { team: "web" });
-  await stack.deliver(() => stack.startRelay(relay, NAMESPACES), 0);
+  await stack.startRelay(relay, NAMESPACES);
+  await stack.deliver(async () => undefined, 0);
 
   async function oneMore(others, name) {
     await stack.deliver(() => add(others.map((n) => `team-${n}`)));
@@ -39,10 +40,12 @@ export async function* events() {
   const burst = await stack.deliver(async () => {
     const started = performance.now();
     for (const n of range(1000)) {
-      await cluster.admin.call({ method: "PATCH", path, body: { metadata: { labels: { n: String(n) } } } });
+      const labels = n < 999 ? { n: String(n) } : { team: null };
+      await cluster.admin.call({ method: "PATCH", path, body: { metadata: { labels } } });
     }
     ms = Math.round(performance.now() - started);
   });
+  if (await cluster.admin.get(ROLE_BINDINGS, "developers", "new-b")) throw new Error("the burst's last event was lost");
   // Each pass reads the namespace once.
   const passes = burst.calls.filter((call) => call === `GET ${path}`).length;
   if (passes === 0) throw new Error("the burst caused no pass");

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { range, ratio, rounds } from "../figures.ts";
-import { ALLOWED, reviewWith, startBelay, startFloor } from "../identity-rule.ts";
+import { ALLOWED, DENIED, reviewWith, startBelay, startFloor } from "../identity-rule.ts";
 import { load } from "../load.ts";
 
 /** A binding with as many subjects as make the review this long. */
@@ -28,12 +28,15 @@ export async function* scale() {
     tokenSha256: [createHash("sha256").update(String(n)).digest("hex")],
   }));
   const one = await startBelay();
-  const times = await medianTimes(31, {
+  const sides = {
     one: [one, ALLOWED],
     "one again": [await startBelay(), ALLOWED],
     "1,000 policies": [await startBelay({ others: 1000 }), ALLOWED],
     "1,000 clusters": [await startBelay({ clusters }), ALLOWED],
-  });
+  };
+  const times = await medianTimes(31, sides);
+  // A server that found no guard would allow too, and sooner.
+  for (const [server] of Object.values(sides)) await load(server, DENIED, { ms: 0 });
   for (const side of ["1,000 policies", "1,000 clusters"]) {
     yield ratio(`${side}: time over that with one`, times, [side, "one"], { unit: "µs", atMost: 1.1 });
   }

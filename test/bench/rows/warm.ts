@@ -28,15 +28,13 @@ async function measure() {
     "floor again": await startFloor(),
     Pepr: await startPepr(await startCluster()),
   };
-  const residentAfter = (count, options) =>
-    rounds(count, servers, (server) => load(server, ALLOWED, options).then(server.residentMB));
   const measured = {
-    idle: await residentAfter(1, { ms: 0 }),
+    idle: await rounds(1, servers, (server) => load(server, ALLOWED, { ms: 0 }).then(server.residentMB)),
     one: await speedOf(servers, ALLOWED, 1),
     many: await speedOf(servers, ALLOWED, 16),
     denials: await speedOf({ ...servers, [LOGGING]: await startLoggingFloor(servers.Belay) }, DENIED, 16),
     // Last, when each heap has grown and Belay has loaded its logger.
-    loaded: await residentAfter(3, { connections: 16, ms: 100 }),
+    peak: await rounds(1, servers, (server) => server.peakMB()),
   };
   await cleanUp();
   return measured;
@@ -66,5 +64,5 @@ export async function* warm() {
   yield* speedFigures("Allows, 16 connections", all("many"));
   yield* speedFigures("Denials, 16 connections", all("denials"));
   yield* memoryFigures("Idle admission memory", all("idle"));
-  yield* memoryFigures("Admission memory under load", all("loaded"));
+  yield* memoryFigures("Peak admission memory", all("peak"));
 }
