@@ -2,6 +2,7 @@ import type { IncomingMessage } from "node:http";
 import https from "node:https";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
+import { urlToHttpOptions } from "node:url";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { beforeAbort } from "../deadline.ts";
 import { messageOf } from "../mistake.ts";
@@ -16,7 +17,8 @@ const REPLY_MS = 30_000;
 export type KubeConfigSource = (refused: boolean) => KubeConfig | Promise<KubeConfig>;
 
 interface Target {
-  readonly server: URL;
+  /** The path under which a proxy, such as Rancher's, serves the cluster. */
+  readonly prefix: string;
   readonly options: https.RequestOptions;
 }
 
@@ -25,15 +27,25 @@ async function targetOf(config: KubeConfig, agent: https.Agent): Promise<Target>
   if (!cluster) throw new Error("the kubeconfig has no current context with a cluster");
   const options: https.RequestOptions = {};
   await config.applyToHTTPSOptions(options);
-  // The library's own agent opens a connection for each request, so it serves only where a proxy needs it.
-  return { server: new URL(cluster.server), options: cluster.proxyUrl ? options : { ...options, agent } };
+  // The agent spells these out for each request, to name its pool.
+  for (const pem of ["ca", "cert", "key"] as const) {
+    if (Buffer.isBuffer(options[pem])) options[pem] = options[pem].toString();
+  }
+  const server = new URL(cluster.server);
+  // Node copies every option over and over, so it gets no more of the URL than it needs.
+  const { protocol, hostname, port, auth } = urlToHttpOptions(server);
+  return {
+    prefix: server.pathname.replace(/\/$/, ""),
+    // The library's own agent opens a connection for each request, so it serves only where a proxy needs it.
+    options: { protocol, hostname, port, auth, ...options, ...(!cluster.proxyUrl && { agent }) },
+  };
 }
 
-function open({ server, options }: Target, request: ApiRequest, silenceMs: number): Promise<IncomingMessage> {
+function open({ prefix, options }: Target, request: ApiRequest, silenceMs: number): Promise<IncomingMessage> {
   const query = Object.entries(request.query ?? {}).flatMap(([key, value]) =>
     value ? `${key}=${encodeURIComponent(value)}` : [],
   );
-  const path = `${server.pathname.replace(/\/$/, "")}${request.path}${query.length > 0 ? `?${query.join("&")}` : ""}`;
+  const path = `${prefix}${request.path}${query.length > 0 ? `?${query.join("&")}` : ""}`;
   const headers = {
     ...options.headers,
     accept: request.accept ?? "application/json",
@@ -44,7 +56,7 @@ function open({ server, options }: Target, request: ApiRequest, silenceMs: numbe
   return new Promise((resolve, reject) => {
     const { method, signal } = request;
     const sized = body ? { ...headers, "content-length": body.length } : headers;
-    const outgoing = https.request(server, { ...options, method, path, headers: sized, signal }, resolve);
+    const outgoing = https.request({ ...options, method, path, headers: sized, signal }, resolve);
     outgoing.setTimeout(silenceMs, () => outgoing.destroy(new Error(`silent for ${silenceMs / 1000} s`)));
     // That timeout starts only once there is a connection, and a firewall that drops packets never gives one.
     outgoing.once("socket", (socket) => {
@@ -56,7 +68,7 @@ function open({ server, options }: Target, request: ApiRequest, silenceMs: numbe
     outgoing.on("error", (error: NodeJS.ErrnoException) => {
       // An idle connection may have been closed while the function was frozen. Writes are guarded, so a repeat is safe.
       const stale = outgoing.reusedSocket && error.code === "ECONNRESET";
-      if (stale) resolve(open({ server, options }, request, silenceMs));
+      if (stale) resolve(open({ prefix, options }, request, silenceMs));
       else reject(error);
     });
     outgoing.end(body);
