@@ -41,18 +41,21 @@ export async function* access() {
   const built = await buildAccess();
   const small = await clusterOf(1000, built);
   const sides = { Belay: small.belay, floor: small.floor(), "floor again": small.floor() };
-  await rounds(1, sides, (run) => run());
-  const times = await rounds(7, sides, (run) => run());
+  await rounds(2, sides, (run) => run());
+  const times = await rounds(15, sides, (run) => run());
   yield ratio("Access in 1,000 namespaces, over the floor", times, ["Belay", "floor"], { unit: "ms", atMost: 1.5 });
 
   const large = await clusterOf(10_000, built);
   await large.belay();
-  const sizes = { "10,000": large.belay, "1,000": small.belay, "1,000 again": small.belay };
+  const sizes = {
+    "10,000": large.belay,
+    "1,000": small.belay,
+    "1,000 again": small.belay,
+    "floor in 10,000": large.floor(),
+    "floor in 1,000": sides.floor,
+  };
   const bySize = await rounds(5, sizes, (run) => run());
-  yield ratio("Access in 10,000, in a 256 MB heap, over 1,000", bySize, ["10,000", "1,000"], {
-    unit: "ms",
-    atMost: 12,
-  });
-  const bare = await rounds(3, { "10,000": large.floor(), "1,000": sides.floor }, (run) => run());
-  yield ratio("The floor in 10,000, over 1,000", bare, ["10,000", "1,000"], { unit: "ms" });
+  const unit = "ms";
+  yield ratio("Access in 10,000, in a 256 MB heap, over 1,000", bySize, ["10,000", "1,000"], { unit, atMost: 12 });
+  yield ratio("The floor in 10,000, over 1,000", bySize, ["floor in 10,000", "floor in 1,000"], { unit });
 }
