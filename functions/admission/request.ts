@@ -28,7 +28,7 @@ export const MAX_REVIEW_VALUES = 300_000;
 
 const VALUE_MARKS = [",", "{", "["];
 
-/** Counts the marks in strings too, and so can use the engine's own search, which is ten times as fast as a loop. */
+/** Counts the marks in strings too, and so can use the engine's own search, which is far faster than a loop. */
 function mayHaveTooManyValues(text: string): boolean {
   if (text.length <= MAX_REVIEW_VALUES) return false;
   let marks = 0;
