@@ -126,7 +126,7 @@ export async function audit(
     const asked = (): void => {
       dependsOnCaller = true;
     };
-    const redactor = new Redactor([object]);
+    const redactor = new Redactor(object);
     const reader = redactor.watch(court.reader);
     const { type, message } = await judge(watchingCaller(placed, asked), request, { ...court, reader });
     const {

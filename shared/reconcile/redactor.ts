@@ -27,12 +27,15 @@ function valuesIn(objects: readonly KubeObject[]): readonly string[] {
  * engine's, a gap would tell a value.
  */
 export class Redactor {
+  readonly #subject: KubeObject | undefined;
   readonly #given: readonly KubeObject[];
   readonly #read = new Set<readonly KubeObject[]>();
   #givenText: string | undefined;
 
-  constructor(given: readonly KubeObject[]) {
-    this.#given = given;
+  /** `subject` is the held object or the source. */
+  constructor(subject: KubeObject | undefined, others: readonly KubeObject[] = []) {
+    this.#subject = subject;
+    this.#given = subject ? [subject, ...others] : others;
   }
 
   /** The reader to give the policy. */
@@ -55,10 +58,13 @@ export class Redactor {
     return this.#givenText.includes(JSON.stringify(value).slice(1, -1));
   }
 
-  /** A failed read that only passed through the policy is the engine's own, and its class tells what went wrong. */
+  /**
+   * A failed read is in the engine's words, but the policy chose its path, so only the subject's values are blanked.
+   * An error that quotes nothing keeps its class, which tells what went wrong.
+   */
   error(error: unknown): unknown {
-    if (error instanceof ApiError || error instanceof Unreachable || error instanceof Conflict) return error;
-    const message = this.text(messageOf(error));
+    const isRead = error instanceof ApiError || error instanceof Unreachable || error instanceof Conflict;
+    const message = (isRead ? new Redactor(this.#subject) : this).text(messageOf(error));
     return message === messageOf(error) ? error : new Error(message);
   }
 }
@@ -68,6 +74,6 @@ export function withErrorsRedacted<T>(given: readonly KubeObject[], call: () => 
   try {
     return call();
   } catch (error) {
-    throw new Redactor(given).error(error);
+    throw new Redactor(undefined, given).error(error);
   }
 }

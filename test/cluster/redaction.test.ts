@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { audit } from "../../infra/inspect/audit.ts";
 import { Unreachable } from "../../shared/kube/errors.ts";
 import { describeCluster, useCluster } from "../support/cluster.ts";
-import { configMap, manifest } from "../support/objects.ts";
+import { configMap, manifest, status } from "../support/objects.ts";
 import { projectOf } from "../support/project.ts";
 
 const PASSWORD = "hunter2";
@@ -89,6 +89,20 @@ describeCluster("a Secret that a policy reads and quotes", () => {
     await cluster.create(object);
     const { reports } = await cluster.belay(quoting(namespace, `sync({ ...syncing, desired: ${desired} })`), { fault });
     expect(reports).toContainEqual(expect.objectContaining({ type: "unreachable", policy: "p", message: why }));
+  });
+
+  test("is blanked in the path of a failed read, where it is the Secret that is held", async () => {
+    const { namespace } = await scene();
+    const blockers = `({ data }, c) => c.get("v1/secrets", atob(data.key), namespace).then(() => [])`;
+    const policy = `hold({ name: "p", match: { ...match, resources: reads }, blockers: ${blockers} })`;
+    const fault = (request, send) => (request.path.endsWith(PASSWORD) ? status(500) : send(request));
+    const belay = await cluster.belay(quoting(namespace, policy), { fault });
+    const held = manifest("v1", "Secret", { name: "db", namespace });
+    await cluster.remove(held);
+    await belay.sweep();
+    const said = JSON.stringify([belay.reports, await cluster.events(held)]);
+    expect(said).toContain("secrets/<secret>");
+    expect(said).not.toContain(PASSWORD);
   });
 
   test("reaches a guard's caller, but neither the log nor an audit", async () => {

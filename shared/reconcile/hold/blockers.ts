@@ -28,7 +28,7 @@ export async function blockersOf(
   reader: Reader,
 ): Promise<readonly Blocker[]> {
   if (!hold.blockers) return [];
-  const redactor = new Redactor([object]);
+  const redactor = new Redactor(object);
   try {
     const cluster = viewFor(pass, hold, redactor.watch(reader));
     const blockers: unknown = await beforeAbort(hold.blockers(object, cluster), pass.client.signal);

@@ -52,7 +52,7 @@ async function wait(pass: Pass, held: Stored, blockers: readonly Blocker[], read
 async function cleanUp(pass: Pass, hold: Hold, { object }: Stored, reader: Reader): Promise<void> {
   if (!hold.cleanup || pass.mode !== "enforce") return;
   const signal = pass.client.signal ?? new AbortController().signal;
-  const redactor = new Redactor([object]);
+  const redactor = new Redactor(object);
   try {
     await beforeAbort(hold.cleanup(object, { signal, cluster: viewFor(pass, hold, redactor.watch(reader)) }), signal);
   } catch (error) {

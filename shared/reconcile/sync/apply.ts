@@ -20,7 +20,7 @@ export interface Applying {
 async function announce({ pass, sync, source }: Applying, { verb }: Write, object: KubeObject): Promise<void> {
   if (sync.source === undefined || !sync.announce || !source || isTerminating(source)) return;
   if (verb !== "create" && verb !== "delete") return;
-  const redactor = new Redactor([source, object]);
+  const redactor = new Redactor(source, [object]);
   try {
     const notice = sync.announce(verb === "create" ? "created" : "deleted", object);
     await notify(pass, source, { ...notice, note: redactor.text(notice.note) }, object.metadata.uid);

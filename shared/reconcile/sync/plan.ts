@@ -82,7 +82,10 @@ async function decide(pass: Pass, { policy: sync, mode }: Placed<Sync>, scene: S
 /** Decides a pass, and writes nothing. If it throws, nothing is pruned. */
 export async function planSync(pass: Pass, placed: Placed<Sync>, scene: Scene): Promise<SyncPlan> {
   const { source, found } = scene;
-  const redactor = new Redactor((source ? [source, ...found] : found).map(({ object }) => object));
+  const redactor = new Redactor(
+    source?.object,
+    found.map(({ object }) => object),
+  );
   try {
     const plan = await decide(pass, placed, { ...scene, reader: redactor.watch(scene.reader) });
     const events = plan.events.map((notice) => ({ ...notice, note: redactor.text(notice.note) }));
